@@ -1,0 +1,5 @@
+"""A synthetic corpus of pathology reports. Every patient, finding and label is generated."""
+
+from hpctl.corpus.synth.rows import COLUMNS, TASKS, generate_reports
+
+__all__ = ["COLUMNS", "TASKS", "generate_reports"]
