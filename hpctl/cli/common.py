@@ -1,0 +1,59 @@
+"""The application, and the options that its commands share."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hpctl import __version__
+
+if TYPE_CHECKING:
+    from hpctl.parallel.group import Group
+
+# Typer's own tracebacks can show local variables, which may hold report text.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=YAML", help="Override a dotted config key. Repeatable."),
+]
+Ranks = Annotated[
+    int,
+    typer.Option(
+        "-n",
+        "--ranks",
+        min=1,
+        help="Start this many local ranks. Not needed under mpiexec or srun.",
+    ),
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hpctl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _hpctl(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Train models on pathology reports across registries, without moving the reports."""
+
+
+def on_ranks(ranks: int) -> AbstractContextManager[Group]:
+    """Join the job's ranks, first starting this command on ``ranks`` of them if there is no job."""
+    from hpctl.parallel.job import job, under_launcher
+    from hpctl.parallel.launch import become_launcher
+
+    if ranks > 1 and not under_launcher():
+        become_launcher(ranks, sys.argv[1:])
+    return job()

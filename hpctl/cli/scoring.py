@@ -1,0 +1,42 @@
+"""The command that scores predictions files."""
+
+from __future__ import annotations
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hpctl.cli.common import Ranks, app, on_ranks
+
+
+class Unit(str, Enum):
+    case = "case"
+    report = "report"
+
+
+@app.command()
+def score(
+    predictions: Annotated[
+        list[Path],
+        typer.Argument(
+            help="CSV with TASK_true and TASK_pred, and optionally id, case and registry."
+        ),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="Also write the scores, as in results.csv.")
+    ] = None,
+    resamples: Annotated[
+        int, typer.Option(min=1, max=1_000_000, help="Bootstrap resamples.")
+    ] = 1000,
+    unit: Annotated[Unit, typer.Option(help="What is resampled.")] = Unit.case,
+    seed: Annotated[int, typer.Option(help="Seeds the bootstrap.")] = 0,
+    ranks: Ranks = 1,
+) -> None:
+    """Give F1 with 95% intervals for any predictions file, and paired differences for several."""
+    with on_ranks(ranks) as world:
+        from hpctl.config.schema import Evaluate
+        from hpctl.study.score import score_files
+
+        score_files(world, predictions, Evaluate(resamples=resamples, unit=unit.value), seed, out)

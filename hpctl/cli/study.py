@@ -1,0 +1,37 @@
+"""The commands that run a study, or one stage of it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hpctl.cli.common import Overrides, Ranks, app, on_ranks
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The study's YAML file.")]
+
+_COMMANDS = {
+    "prepare": "Write each registry's shards, and report what the vocabularies cover.",
+    "train": "Train each arm, and write its model bundles.",
+    "evaluate": "Predict the test reports, and score them with intervals.",
+    "report": "Write report.html from the results.",
+}
+
+
+def _add_command(name: str, stages: Collection[str], summary: str) -> None:
+    @app.command(name, help=summary)
+    def command(config: ConfigPath, overrides: Overrides = None, ranks: Ranks = 1) -> None:
+        from hpctl.config.load import parse_overrides
+
+        changes = parse_overrides(overrides or [])
+        with on_ranks(ranks) as world:
+            from hpctl.study.stages import run_stages
+
+            run_stages(world, config, changes, stages)
+
+
+_add_command("run", _COMMANDS, "Prepare, train, evaluate and report. Finished work is skipped.")
+for _stage, _summary in _COMMANDS.items():
+    _add_command(_stage, [_stage], _summary)

@@ -1,0 +1,124 @@
+"""From a YAML file and overrides to a `Config`, or to one message that names the mistake."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from hpctl.config.schema import Config
+from hpctl.errors import UserError, did_you_mean
+from hpctl.decoding import open_text
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves scalars as text for the schema to type, so that registries `01` and `NO` survive."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        plain_null = node.style is None and re.fullmatch(r"|~|null|Null|NULL", node.value)
+        return None if plain_null else super().construct_scalar(node)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"key '{key.value}' is given twice", problem_mark=key.start_mark
+                    )
+                seen.add(key.value)
+        mapping = super().construct_mapping(node, deep)
+        merged = mapping.pop("<<", [])
+        for defaults in merged if isinstance(merged, list) else [merged]:
+            mapping = {**defaults, **mapping} if isinstance(defaults, dict) else mapping
+        # A key with nothing after it, such as a section that is all comments, takes its default.
+        return {key: value for key, value in mapping.items() if value is not None}
+
+
+def _parse(text: str, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        cure = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise UserError(f"{origin}{line} is not valid YAML: {error.problem}.{cure}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise UserError(f"{origin} is not a YAML file.") from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
+    """``dotted.key=YAML`` strings as a mapping."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"--set {assignment}: write it as dotted.key=value.")
+        overrides[key.strip()] = _parse(value, f"--set {key}")
+    return overrides
+
+
+def _override(tree: dict[str, Any], dotted: str, value: object) -> None:
+    *parents, last = dotted.split(".")
+    for key in parents:
+        if not isinstance(tree.setdefault(key, {}), dict):
+            raise UserError(f"Cannot set {dotted}: {key} is not a section.")
+        # A copy, since a YAML anchor may share the section with another key.
+        tree[key] = dict(tree[key])
+        tree = tree[key]
+    if value is None:
+        tree.pop(last, None)
+    else:
+        tree[last] = value
+
+
+def sections_in(annotation: Any) -> list[type[BaseModel]]:
+    """The config sections that a field's type mentions."""
+    if get_origin(annotation) is None and isinstance(annotation, type):
+        return [annotation] if issubclass(annotation, BaseModel) else []
+    return [section for part in get_args(annotation) for section in sections_in(part)]
+
+
+def _keys_beside(location: tuple[Any, ...]) -> list[str]:
+    sections: list[type[BaseModel]] = [Config]
+    for key in location[:-1]:
+        fields = [section.model_fields[key] for section in sections if key in section.model_fields]
+        sections = [
+            inner for field in fields for inner in sections_in(field.annotation)
+        ] or sections
+    return list(dict.fromkeys(key for section in sections for key in section.model_fields))
+
+
+def _explain(error: ValidationError) -> str:
+    # A misspelt key also makes the right one missing, and the misspelling is the cause.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    key = ".".join(str(part) for part in fault["loc"] if not isinstance(part, int))
+    if fault["type"] == "extra_forbidden":
+        known = _keys_beside(fault["loc"])
+        hint = did_you_mean(str(fault["loc"][-1]), known) or f" Known here: {', '.join(known)}."
+        return f"unknown key {key}.{hint}"
+    if fault["type"] == "missing":
+        return f"{key} is missing. Add it."
+    if fault["type"] == "model_type":
+        return f"{key} should be a section of keys and values."
+    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", message)
+        return f"{key} cannot be '{fault['input']}'. {message}.{did_you_mean(str(fault['input']), choices)}"
+    return f"{key}: {message}." if key else f"{message}."
+
+
+def load_config(path: Path, overrides: Mapping[str, object] | None = None) -> Config:
+    with open_text(path) as file:
+        tree = _parse(file.read(), str(path))
+    if not isinstance(tree, dict):
+        raise UserError(f"{path} holds no keys and values. `hpctl init DIR` writes an example.")
+    for dotted, value in (overrides or {}).items():
+        _override(tree, dotted, value)
+    try:
+        return Config.model_validate(tree, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise UserError(f"{path}: {_explain(error)}") from None

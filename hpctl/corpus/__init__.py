@@ -1,0 +1,1 @@
+"""Reports as they arrive: readers, splits and the synthetic corpus."""

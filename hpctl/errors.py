@@ -1,0 +1,20 @@
+"""Errors meant for users."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A mistake that the user can mend.
+
+    The message names the file, line or key, and the cure. It never quotes a cell of a report file,
+    which could be patient text or an identifier.
+    """
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, after a space, that suggests the nearest choice; empty if none is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

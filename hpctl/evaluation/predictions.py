@@ -1,0 +1,67 @@
+"""The predictions file: its columns, and reading anyone's."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpctl.config.schema import MEAN, POOLED
+from hpctl.corpus.table import column_key, find_header, read_table
+from hpctl.errors import UserError
+from hpctl.evaluation.tally import Tally, tally_labels
+from hpctl.storage import from_text_cell
+
+REPORT_COLUMNS = ("id", "case", "registry")
+
+
+def prediction_columns(tasks: Sequence[str]) -> list[str]:
+    parts = ("true", "pred", "confidence")
+    return [*REPORT_COLUMNS, *(f"{task}_{part}" for task in tasks for part in parts)]
+
+
+@dataclass(frozen=True, repr=False)
+class Predictions:
+    """One model's answers, sorted by report so that the order of a file changes nothing."""
+
+    reports: list[tuple[str, str, str]]  # registry, case and id; the registry may be empty
+    tally: Tally
+
+
+def _tasks(names: Sequence[str]) -> list[str]:
+    return [name[:-5] for name in names if name.lower().endswith(("_true", " true", "-true"))]
+
+
+def read_predictions(path: Path) -> Predictions:
+    """Needs TASK_true and TASK_pred. The columns id, case and registry are used if present."""
+    names = find_header(path, lambda names: len(_tasks(names))).names
+    tasks = _tasks(names)
+    if not tasks or MEAN in tasks:
+        raise UserError(
+            f"{path} needs columns TASK_true and TASK_pred for each task (none called '{MEAN}')."
+        )
+    present = [column for column in REPORT_COLUMNS if column in map(column_key, names)]
+    label_columns = [f"{task}_{part}" for task in tasks for part in ("true", "pred")]
+    rows: dict[tuple[str, str], tuple[tuple[str, str, str], int, list[str]]] = {}
+    for line, cells in read_table(path, [*present, *label_columns]):
+        for column in present:
+            if not cells[column]:
+                raise UserError(f"{path}, line {line}: column '{column}' is empty. Fill it in.")
+        registry, id_ = from_text_cell(cells.get("registry", "")), cells.get("id", str(len(rows)))
+        if (registry, id_) in rows:
+            raise UserError(
+                f"{path}, line {line}: duplicate id, first seen at line {rows[registry, id_][1]}. "
+                "List each report once."
+            )
+        labels = [sys.intern(from_text_cell(cells[column])) for column in label_columns]
+        rows[registry, id_] = (registry, cells.get("case", id_), id_), line, labels
+    if not rows:
+        raise UserError(f"{path} is empty: it has a header and no predictions.")
+    registries = {registry for registry, _ in rows}
+    if POOLED in registries and len(registries) > 1:
+        raise UserError(f"{path}: the results use '{POOLED}' for all registries. Rename that one.")
+    reports, _, label_rows = zip(*sorted(rows.values()), strict=True)
+    columns = list(zip(*label_rows, strict=True))
+    pairs = zip(columns[::2], columns[1::2], strict=True)
+    return Predictions(list(reports), tally_labels(dict(zip(tasks, pairs, strict=True))))

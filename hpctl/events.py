@@ -1,0 +1,65 @@
+"""What a rank says as it works: the event log, lines for a person, and a progress bar."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress_bar import ProgressBar
+
+from hpctl.storage import format_header
+
+# Set for local ranks, whose own standard error is a pipe to the launcher.
+TERMINAL_VARIABLE = "HPCTL_TERMINAL"
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def _on_terminal() -> bool:
+    return sys.stderr.isatty() or os.environ.get(TERMINAL_VARIABLE) == "1"
+
+
+def _write(text: str) -> None:
+    # One write, so that ranks do not cut into each other's lines.
+    sys.stderr.write(text)
+    sys.stderr.flush()
+
+
+def say(message: str) -> None:
+    _write(f"{_CLEAR_LINE if _on_terminal() else ''}{message}\n")
+
+
+def with_progress(steps: range, title: str) -> Iterator[int]:
+    """The steps, with a bar on a terminal and nothing in a batch log."""
+    if not _on_terminal():
+        yield from steps
+        return
+    console, drawn = Console(force_terminal=True), 0.0
+    for done, step in enumerate(steps):
+        if time.monotonic() - drawn > 0.1:
+            drawn = time.monotonic()
+            with console.capture() as bar:
+                console.print(ProgressBar(len(steps), done, width=24), end="")
+            _write(f"{_CLEAR_LINE}{title[:40]} {bar.get()} {done}/{len(steps)}")
+        yield step
+    _write(_CLEAR_LINE)
+
+
+class EventLog:
+    """One rank's JSON-lines log. Ranks share no file: appends collide on network file systems."""
+
+    def __init__(self, folder: Path, rank: int) -> None:
+        self._path = folder / f"rank-{rank}.jsonl"
+
+    def record(self, event: str, message: str | None = None, **fields: object) -> None:
+        """Log an event, and say ``message``. Neither may hold report text or an identifier."""
+        line = {**format_header("events"), "time": round(time.time(), 3), "event": event, **fields}
+        self._path.parent.mkdir(exist_ok=True)
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
+        if message:
+            say(message)

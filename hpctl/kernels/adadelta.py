@@ -1,0 +1,80 @@
+"""One Adadelta step on chosen rows of a matrix, first catching up on the steps that they missed."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hpctl.kernels.jit import jit, share_range
+
+Floats = NDArray[np.float32]
+
+
+def adadelta_rows(
+    weights: Tensor,  # [all rows, dim], like the next two
+    gradient_squares: Tensor,
+    update_squares: Tensor,
+    rows: Tensor,  # [touched], distinct
+    gradient: Tensor,  # [touched, dim]
+    decay: Tensor,  # [touched]: rho to the power of the steps that each row missed
+    settings: tuple[float, float, float],  # learning rate, rho, epsilon
+) -> None:
+    tensors = (weights, gradient_squares, update_squares, rows, gradient, decay)
+    if weights.device.type != "cpu" or weights.dtype != torch.float32:
+        reference_adadelta_rows(*tensors, settings)
+        return
+    arrays = [tensor.numpy() for tensor in tensors]
+    least = 1 + 100_000 // weights.shape[1]
+    share_range(lambda a, b: _step(*arrays, *settings, a, b), len(rows), least)
+
+
+def reference_adadelta_rows(
+    weights: Tensor,
+    gradient_squares: Tensor,
+    update_squares: Tensor,
+    rows: Tensor,
+    gradient: Tensor,
+    decay: Tensor,
+    settings: tuple[float, float, float],
+) -> None:
+    rate, rho, epsilon = settings
+    squares = gradient_squares[rows] * decay[:, None] * rho + (1 - rho) * gradient**2
+    updates = update_squares[rows] * decay[:, None]
+    update = ((updates + epsilon) / (squares + epsilon)).sqrt() * gradient
+    gradient_squares[rows] = squares
+    update_squares[rows] = updates * rho + (1 - rho) * update**2
+    weights[rows] -= rate * update
+
+
+@jit
+def _step(
+    weights: Floats,
+    gradient_squares: Floats,
+    update_squares: Floats,
+    rows: NDArray[np.int64],
+    gradient: Floats,
+    decay: Floats,
+    rate: float,
+    rho: float,
+    epsilon: float,
+    first: int,
+    last: int,
+) -> None:
+    step, keep, take, tiny = (
+        np.float32(rate),
+        np.float32(rho),
+        np.float32(1 - rho),
+        np.float32(epsilon),
+    )
+    for i in range(first, last):
+        w, s, u = weights[rows[i]], gradient_squares[rows[i]], update_squares[rows[i]]
+        g, missed = gradient[i], decay[i]
+        for d in range(len(w)):
+            squares = s[d] * missed * keep + take * g[d] * g[d]
+            updates = u[d] * missed
+            update = np.sqrt((updates + tiny) / (squares + tiny)) * g[d]
+            s[d] = squares
+            u[d] = updates * keep + take * update * update
+            w[d] -= step * update

@@ -1,0 +1,52 @@
+"""Embed, convolve and take the maximum: one function, and the reference that defines it.
+
+The edges, which make a report's output independent of its batch:
+
+- A filter of width w gives one output a token. It sees (w - 1) // 2 tokens before and w // 2 after.
+- Beyond a report's ends lie zero vectors, so a report may be shorter than a filter.
+- Of equal windows the first wins.
+- A report with no tokens has no window: its maximum is minus infinity, which a ReLU turns to zero.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hpctl.kernels.conv_pool_cpu import FastConvPool
+
+
+def conv_pool(
+    embeddings: Tensor,  # [words, dim]
+    filters: Tensor,  # [filters, sum(widths), dim]: the taps of every width, side by side
+    widths: Sequence[int],
+    tokens: Tensor,  # [tokens of all reports]
+    offsets: Tensor,  # [reports + 1]
+    *,
+    fast: bool,
+) -> Tensor:
+    """Each filter's best window in each report, [reports, len(widths) * filters].
+
+    The gradient of ``embeddings`` is sparse. The fast form runs on the CPU, in float32.
+    """
+    backend = FastConvPool.apply if fast else reference_conv_pool
+    return backend(embeddings, filters, tuple(widths), tokens, offsets)
+
+
+def reference_conv_pool(
+    embeddings: Tensor, filters: Tensor, widths: Sequence[int], tokens: Tensor, offsets: Tensor
+) -> Tensor:
+    lengths = offsets.diff()
+    longest = max([1, *lengths.tolist()])
+    inside = torch.arange(longest, device=lengths.device) < lengths[:, None]  # [reports, longest]
+    padded = embeddings.new_zeros(*inside.shape, embeddings.shape[1])
+    padded[inside] = functional.embedding(tokens, embeddings, sparse=True)
+    best = []
+    for width, taps in zip(widths, filters.split(list(widths), dim=1), strict=True):
+        signal = functional.pad(padded.transpose(1, 2), ((width - 1) // 2, width // 2))
+        windows = functional.conv1d(signal, taps.transpose(1, 2))  # [reports, filters, longest]
+        best.append(windows.masked_fill(~inside[:, None], -torch.inf).max(dim=2).values)
+    return torch.cat(best, dim=1)

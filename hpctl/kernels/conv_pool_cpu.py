@@ -1,0 +1,191 @@
+"""The fast convolution-and-pool: no padding, and a backward pass through the winners alone."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hpctl.kernels.jit import jit, share_out, share_range
+from hpctl.kernels.windows import LANES, spare_rows, tile_kernel
+
+Floats = NDArray[np.float32]
+Integers = NDArray[np.int32]
+Longs = NDArray[np.int64]
+# A sparse matrix by rows: where each row starts, then every entry's column and value.
+SparseRows = tuple[Longs, Integers, Floats]
+
+
+class FastConvPool(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        embeddings: Tensor,
+        filters: Tensor,
+        widths: tuple[int, ...],
+        tokens: Tensor,
+        offsets: Tensor,
+    ) -> Tensor:
+        table, weights = embeddings.detach().numpy(), filters.detach().contiguous().numpy()
+        words, slots, bounds = _number_tokens(
+            tokens.numpy(), offsets.numpy(), len(table), max(widths)
+        )
+        # Row 0 is the zero vector that lies beyond the ends of reports.
+        distinct = len(words) + 1
+        vectors = np.empty((distinct + spare_rows(widths), table.shape[1]), np.float32)
+        vectors[0] = vectors[distinct:] = 0
+        np.take(table, words, axis=0, out=vectors[1:distinct], mode="clip")
+
+        count = len(weights)
+        best = np.empty((len(bounds), len(widths) * count), np.float32)
+        winners = np.empty(best.shape, np.int32)
+
+        def fill(tile: tuple[int, int]) -> None:
+            k, first = tile
+            tile_kernel(widths[k])(
+                vectors, distinct, weights[first : first + LANES], sum(widths[:k]),
+                slots, bounds, best, winners, k * count + first,
+            )  # fmt: skip
+
+        widest_first = sorted(range(len(widths)), key=lambda k: -widths[k])
+        share_out(fill, [(k, first) for k in widest_first for first in range(0, count, LANES)])
+        ctx.state = (table.shape, weights, np.array(widths), words, vectors, slots, winners)
+        return torch.from_numpy(best)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
+        shape, weights, widths, words, vectors, slots, winners = ctx.state
+        # Both gradients are one sparse matrix, [filter and tap, distinct token], times a dense one.
+        by_tap = _winning_taps(gradients[0].contiguous().numpy(), winners, slots, widths)
+        touched, by_token = _transpose(*by_tap, len(words) + 1)
+        filter_gradient = _multiply(by_tap, vectors).view(weights.shape)
+        row_gradient = _multiply(by_token, weights.reshape(-1, shape[1]))
+        rows = torch.from_numpy(words[touched - 1])[None]
+        embedding_gradient = torch.sparse_coo_tensor(
+            rows, row_gradient, shape, is_coalesced=True, check_invariants=False
+        )
+        return embedding_gradient, filter_gradient, None, None, None
+
+
+@jit
+def _number_tokens(
+    tokens: Longs, offsets: Longs, word_count: int, gap: int
+) -> tuple[Longs, Integers, Longs]:
+    """The distinct words in order; each token's place among them, from 1; each report's bounds."""
+    place = np.zeros(word_count, np.int32)
+    for token in tokens:
+        if token < 0 or token >= word_count:
+            raise IndexError("a token is outside the vocabulary")
+        place[token] = 1
+    words = np.empty(min(word_count, len(tokens)), np.int64)
+    distinct = 0
+    for word in range(word_count):
+        if place[word]:
+            words[distinct] = word
+            distinct += 1
+            place[word] = distinct
+    reports = len(offsets) - 1
+    slots = np.zeros(len(tokens) + gap * (reports + 1), np.int32)
+    bounds = np.empty((reports, 2), np.int64)
+    for report in range(reports):
+        shift = gap * (report + 1)
+        bounds[report, 0], bounds[report, 1] = offsets[report] + shift, offsets[report + 1] + shift
+        for t in range(offsets[report], offsets[report + 1]):
+            slots[t + shift] = place[tokens[t]]
+    return words[:distinct], slots, bounds
+
+
+@jit
+def _winning_taps(
+    gradient: Floats, winners: Integers, slots: Integers, widths: Longs
+) -> SparseRows:
+    """For each filter and tap, the tokens under it in winning windows that have a gradient."""
+    reports, columns = gradient.shape
+    count, taps = columns // len(widths), 0
+    for width in widths:
+        taps += width
+    starts = np.zeros(count * taps + 1, np.int64)
+    tokens = np.empty(reports * count * taps + 1, np.int32)
+    values = np.empty(len(tokens), np.float32)
+    live_places, live_values = np.empty(reports, np.int32), np.empty(reports, np.float32)
+    row = entry = 0
+    for f in range(count):
+        for k in range(len(widths)):
+            # Dropout makes these tests unpredictable, so they advance a cursor and do not branch.
+            live = 0
+            for report in range(reports):
+                place, value = winners[report, k * count + f], gradient[report, k * count + f]
+                live_places[live], live_values[live] = place, value
+                live += (value != 0) & (place >= 0)
+            for j in range(widths[k]):
+                for i in range(live):
+                    token = slots[live_places[i] + j]
+                    tokens[entry], values[entry] = token, live_values[i]
+                    entry += token != 0
+                row += 1
+                starts[row] = entry
+    return starts, tokens[:entry], values[:entry]
+
+
+@jit
+def _transpose(
+    starts: Longs, columns: Integers, values: Floats, column_count: int
+) -> tuple[Longs, SparseRows]:
+    """The columns that have an entry, and those columns as rows."""
+    cursor = np.zeros(column_count, np.int64)
+    for column in columns:
+        cursor[column] += 1
+    used, new_starts = np.empty(column_count, np.int64), np.zeros(column_count + 1, np.int64)
+    count = 0
+    for column in range(column_count):
+        if cursor[column]:
+            used[count] = column
+            new_starts[count + 1] = new_starts[count] + cursor[column]
+            cursor[column] = new_starts[count]
+            count += 1
+    new_columns, new_values = np.empty(len(columns), np.int32), np.empty(len(columns), np.float32)
+    for row in range(len(starts) - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            place = cursor[columns[entry]]
+            new_columns[place], new_values[place] = row, values[entry]
+            cursor[columns[entry]] = place + 1
+    return used[:count], (new_starts[: count + 1], new_columns, new_values)
+
+
+def _multiply(sparse: SparseRows, dense: Floats) -> Tensor:
+    product = np.empty((len(sparse[0]) - 1, dense.shape[1]), np.float32)
+    share_range(lambda a, b: _multiply_rows(*sparse, dense, product, a, b), len(product), 256)
+    return torch.from_numpy(product)
+
+
+@jit
+def _multiply_rows(
+    starts: Longs,
+    columns: Integers,
+    values: Floats,
+    dense: Floats,
+    out: Floats,
+    first: int,
+    last: int,
+) -> None:
+    dim = dense.shape[1]
+    for row in range(first, last):
+        total = out[row]
+        for d in range(dim):
+            total[d] = 0
+        entry, stop = starts[row], starts[row + 1]
+        # Four rows at a time keep four cache misses in flight.
+        while entry + 4 <= stop:
+            p, q = dense[columns[entry]], dense[columns[entry + 1]]
+            r, s = dense[columns[entry + 2]], dense[columns[entry + 3]]
+            w, x, y, z = values[entry], values[entry + 1], values[entry + 2], values[entry + 3]
+            for d in range(dim):
+                total[d] = total[d] + w * p[d] + x * q[d] + y * r[d] + z * s[d]
+            entry += 4
+        for last_few in range(entry, stop):
+            p, w = dense[columns[last_few]], values[last_few]
+            for d in range(dim):
+                total[d] += w * p[d]

@@ -1,0 +1,1 @@
+"""The models, and the bundles that store them."""

@@ -1,0 +1,132 @@
+"""A set of ranks that talk in raw bytes and JSON, never pickle, and that sleep while they wait."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.errors import UserError
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+Result = TypeVar("Result")
+
+# Many MPI libraries fail on a message of over 2 GB.
+CHUNK_BYTES = 1 << 28
+
+
+class SharedError(UserError):
+    """A `UserError` that every rank of a group raises at once."""
+
+
+def wait_until(done: Callable[[], object], timeout_s: float = float("inf")) -> bool:
+    """Poll, with sleeps that grow with the wait. MPI's own waits spin, and slow working ranks."""
+    start = time.monotonic()
+    while not done():
+        waited = time.monotonic() - start
+        if waited > timeout_s:
+            return False
+        time.sleep(min(max(waited / 20, 20e-6), 5e-3))
+    return True
+
+
+def _chunks(buffer: bytes | bytearray) -> Iterator[memoryview]:
+    for start in range(0, len(buffer), CHUNK_BYTES):
+        yield memoryview(buffer)[start : start + CHUNK_BYTES]
+
+
+class Group:
+    """Each call first waits, asleep, for a small message; only then does it block on the rest."""
+
+    def __init__(self, comm: MPI.Intracomm | None = None) -> None:
+        """With no communicator, this process alone, and no need of MPI."""
+        self._comm = comm
+        self.rank = comm.Get_rank() if comm else 0
+        self.size = comm.Get_size() if comm else 1
+
+    @property
+    def comm(self) -> MPI.Intracomm:
+        assert self._comm is not None
+        return self._comm
+
+    @property
+    def is_leader(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> slice:
+        """This rank's consecutive part of ``count`` things."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def barrier(self) -> None:
+        if self.size > 1:
+            wait_until(self.comm.Ibarrier().Test)
+
+    def split(self, colour: int) -> Group:
+        if self.size == 1:
+            return self
+        self.barrier()
+        return Group(self.comm.Split(colour, self.rank))  # type: ignore[arg-type]
+
+    def send(self, payload: bytes, to: int) -> None:
+        size = np.array([len(payload)], np.int64)
+        wait_until(self.comm.Issend(size, to).Test)
+        for chunk in _chunks(payload):
+            self.comm.Send(chunk, to)
+
+    def receive(self, source: int) -> bytes:
+        size = np.zeros(1, np.int64)
+        wait_until(self.comm.Irecv(size, source).Test)
+        payload = bytearray(int(size[0]))
+        for chunk in _chunks(payload):
+            self.comm.Recv(chunk, source)
+        return bytes(payload)
+
+    def broadcast(self, payload: bytes, root: int = 0) -> bytes:
+        """The root's payload. The others' is ignored."""
+        if self.size == 1:
+            return payload
+        self.barrier()
+        size = np.array([len(payload)], np.int64)
+        self.comm.Bcast(size, root)
+        buffer = bytearray(payload) if self.rank == root else bytearray(int(size[0]))
+        for chunk in _chunks(buffer):
+            self.comm.Bcast(chunk, root)
+        return bytes(buffer)
+
+    def concatenate(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Every rank's rows, in the order of the ranks."""
+        if self.size == 1:
+            return rows
+        own, counts = np.array([rows.size], np.int64), np.zeros(self.size, np.int64)
+        wait_until(self.comm.Iallgather(own, counts).Test)
+        joined = np.empty(counts.sum(), rows.dtype)
+        self.comm.Allgatherv(np.ascontiguousarray(rows).ravel(), (joined, counts.tolist()))
+        return joined.reshape(-1, *rows.shape[1:]) if joined.size else rows
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, on every rank, by way of JSON."""
+        line = np.frombuffer(json.dumps(value).encode() + b"\n", np.uint8)
+        return [json.loads(each) for each in self.concatenate(line).tobytes().splitlines()]
+
+    def together(self, work: Callable[[], Result]) -> list[Result]:
+        """Gather each rank's result. A user's mistake on any rank is raised on all of them."""
+        try:
+            outcome: dict[str, Any] = {"result": work()}
+        except UserError as error:
+            outcome = {"error": str(error)}
+        outcomes = self.gather(outcome)
+        for each in outcomes:
+            if "error" in each:
+                raise SharedError(each["error"])
+        return [each["result"] for each in outcomes]
+
+    def from_leader(self, work: Callable[[], Result]) -> Result:
+        """The result of ``work``, which the leader alone does."""
+        result: Any = self.together(lambda: work() if self.is_leader else None)[0]
+        return result  # type: ignore[no-any-return]

@@ -1,0 +1,42 @@
+"""Starting ranks on this machine."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+from typing import NoReturn
+
+from hpctl.errors import UserError
+from hpctl.events import TERMINAL_VARIABLE
+
+# Local ranks may outnumber cores, so those that wait must yield.
+_SHARING_CORES = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "OMPI_MCA_mpi_yield_when_idle": "1"}
+
+
+def launcher_command(ranks: int) -> list[str]:
+    """``mpiexec`` and its options. One beside this Python wins, since mpi4py loads its library."""
+    mpiexec = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
+    if not mpiexec:
+        raise UserError(
+            "-n needs mpiexec, and none was found. Install hpctl with its `mpich` extra, or load "
+            "an MPI module."
+        )
+    version = subprocess.run([mpiexec, "--version"], capture_output=True, text=True).stdout
+    options = []
+    if "Open MPI" in version or "OpenRTE" in version:
+        options = ["--oversubscribe", "--bind-to", "none"]
+        options += ["--allow-run-as-root"] if os.geteuid() == 0 else []
+    return [mpiexec, *options, "-n", str(ranks)]
+
+
+def become_launcher(ranks: int, arguments: Sequence[str]) -> NoReturn:
+    """Replace this process with ``ranks`` ranks of ``hpctl arguments``."""
+    command = [*launcher_command(ranks), sys.executable, "-m", "hpctl", *arguments]
+    terminal = {TERMINAL_VARIABLE: "1"} if sys.stderr.isatty() else {}
+    # A laptop's host name often resolves to nothing that Gloo can listen on.
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    os.execve(command[0], command, {**_SHARING_CORES, **loopback, **terminal, **os.environ})

@@ -1,0 +1,1 @@
+"""Results for people: tables on the terminal, and a page."""

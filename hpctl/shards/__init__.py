@@ -1,0 +1,1 @@
+"""A registry's reports as HDF5 token shards, and batches from them."""

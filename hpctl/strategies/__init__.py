@@ -1,0 +1,1 @@
+"""Who trains when and what travels: routes, and their executor."""

@@ -1,0 +1,107 @@
+"""Agreeing on words and labels. Besides weights and losses, these lists are all that travel."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from hpctl.config.schema import POOLED, Config
+from hpctl.models.base import Terms
+from hpctl.parallel.group import SharedError
+from hpctl.parallel.layout import Layout
+from hpctl.shards.reader import RegistryShards
+from hpctl.strategies.routes import Route, VocabularyKind
+from hpctl.text.public import public_words
+from hpctl.text.vocabulary import Vocabulary
+
+
+def _frequent(counts: Mapping[str, int], least: int) -> list[str]:
+    return sorted(word for word, count in counts.items() if count >= least)
+
+
+class Agreement:
+    """Every rank must make the same calls in the same order, since they may exchange lists."""
+
+    def __init__(
+        self, config: Config, layout: Layout, shards_of: Callable[[str], RegistryShards]
+    ) -> None:
+        self._config, self._layout, self._shards_of = config, layout, shards_of
+
+    def _exchange(self, offer: Callable[[str], Any]) -> dict[str, Any]:
+        """What each registry's leader offers, by registry."""
+        led = self._layout.own if self._layout.group.is_leader else []
+        shares = self._layout.world.together(lambda: {name: offer(name) for name in led})
+        return {name: offered for share in shares for name, offered in share.items()}
+
+    def _own_words(self, registry: str) -> list[str]:
+        counts = self._shards_of(registry).training_reports_per_word()
+        return _frequent(counts, self._config.vocabulary.min_reports)
+
+    def _public_words(self, registry: str) -> list[str]:
+        settings = self._config.vocabulary
+        assert settings.public
+        counts = self._shards_of(registry).training_cases_per_word()
+        return sorted(public_words(settings.public, _frequent(counts, settings.min_cases)))
+
+    def _own_labels(self, registry: str) -> dict[str, list[str]]:
+        shards = self._shards_of(registry)
+        return {
+            task: sorted(shards.training_labels(k))
+            for k, task in enumerate(self._config.data.tasks)
+        }
+
+    @cached_property
+    def _labels(self) -> dict[str, list[str]]:
+        offers = self._exchange(self._own_labels).values()
+        labels = {task: _union(offer[task] for offer in offers) for task in self._config.data.tasks}
+        for task, names in labels.items():
+            if not names:
+                raise SharedError(f"data.tasks: column '{task}' is empty in every training report.")
+        return labels
+
+    @cached_property
+    def _corpus(self) -> Vocabulary:
+        return Vocabulary(_union(self._exchange(self._own_words).values()))
+
+    @cached_property
+    def _public_offers(self) -> dict[str, list[str]]:
+        return self._exchange(self._public_words)
+
+    @cached_property
+    def _pooled(self) -> Vocabulary:
+        """For the centralized arm alone, since this shows every word of every registry."""
+        counts = self._exchange(lambda name: self._shards_of(name).training_reports_per_word())
+        pooled = sum(map(Counter, counts.values()), Counter[str]())
+        return Vocabulary(_frequent(pooled, self._config.vocabulary.min_reports))
+
+    def vocabularies(self, kind: VocabularyKind) -> dict[str, Vocabulary]:
+        """The vocabulary of each registry that this rank plays."""
+        if kind == "own":
+            return {name: Vocabulary(self._own_words(name)) for name in self._layout.own}
+        if kind == "public":
+            shared = Vocabulary(_union(self._public_offers.values()))
+        else:
+            shared = self._corpus if kind == "corpus" else self._pooled
+        return dict.fromkeys([*self._layout.own, POOLED], shared)
+
+    def terms(self, route: Route) -> dict[str, Terms]:
+        alone = route.independent and not route.shared_model
+        labels = self._labels
+        return {
+            name: Terms(vocabulary, self._own_labels(name) if alone else labels)
+            for name, vocabulary in self.vocabularies(route.vocabulary).items()
+        }
+
+    def trainable_words(self, kind: VocabularyKind, registry: str) -> set[str] | None:
+        """The words that a registry trains on, if not all of the vocabulary.
+
+        The rows that a hop changes show which words a registry has. So under ``public`` it trains
+        only on those that it offered, and takes the others' words as unknown.
+        """
+        return set(self._public_offers[registry]) if kind == "public" else None
+
+
+def _union(lists: Iterable[list[str]]) -> list[str]:
+    return sorted(set().union(*lists))

@@ -1,0 +1,46 @@
+"""How much of each registry's text each vocabulary keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+from typing import NamedTuple
+
+from hpctl.events import say
+from hpctl.storage import write_csv
+from hpctl.study.context import Context
+
+
+class Coverage(NamedTuple):
+    vocabulary: str
+    registry: str
+    words: int
+    trained_words: int  # those that this registry's training can change
+    train_token_share: float
+    val_token_share: float
+
+
+def _share(tokens: Mapping[str, int], words: Container[str]) -> float:
+    return sum(n for word, n in tokens.items() if word in words) / max(1, sum(tokens.values()))
+
+
+def report_coverage(context: Context) -> None:
+    rows = []
+    for kind in dict.fromkeys(route.vocabulary for route in context.routes.values()):
+        vocabularies = context.agreement.vocabularies(kind)
+        own = []
+        for name in context.layout.own if context.layout.group.is_leader else []:
+            train, val = map(context.shards_of(name).tokens_per_word, ("train", "val"))
+            words = set(vocabularies[name].words[1:])
+            allowed = context.agreement.trainable_words(kind, name)
+            trained = (words if allowed is None else allowed) & train.keys()
+            own.append(
+                [kind, name, len(words), len(trained), _share(train, trained), _share(val, words)]
+            )
+        found = sorted(Coverage(*row) for share in context.world.gather(own) for row in share)
+        rows += found
+        if context.world.is_leader:
+            shares = ", ".join(f"{row.registry} {row.train_token_share:.1%}" for row in found)
+            size = "" if kind == "own" else f" of {found[0].words:,} words"
+            say(f"The {kind} vocabulary{size} covers training tokens: {shares}")
+    if context.world.is_leader:
+        write_csv(context.folder.coverage, Coverage._fields, rows)

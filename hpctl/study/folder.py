@@ -1,0 +1,86 @@
+"""A run's folder, and the stamps that say which of its outputs are current."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from hpctl.errors import UserError
+from hpctl.events import say
+from hpctl.storage import folder_name, partial_path, read_json, write_json
+
+
+@contextmanager
+def owner_only() -> Iterator[None]:
+    """Files made in this block are for their owner alone, as patient data must be."""
+    before = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(before)
+
+
+class RunFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.shards = root / "shards"
+        self.events = root / "events"
+        self.record = root / "run.json"
+        self.results = root / "results.csv"
+        self.differences = root / "differences.csv"
+        self.coverage = root / "coverage.csv"
+        self.page = root / "report.html"
+        self._stamps = root / "stamps"
+        self._superseded = root / "superseded" / datetime.now().strftime("%Y%m%d-%H%M%S-%f")
+
+    def registry_shards(self, registry: str) -> Path:
+        return self.shards / folder_name(registry)
+
+    def model(self, arm: str) -> Path:
+        return self.root / "models" / folder_name(arm)
+
+    def predictions(self, arm: str) -> Path:
+        return self.root / "predictions" / f"{folder_name(arm)}.csv"
+
+    def create(self) -> None:
+        """For its owner alone. A folder that holds other things is left as it is."""
+        try:
+            self.root.mkdir(0o700, parents=True, exist_ok=True)
+            if not any(self.root.iterdir()):
+                self.root.chmod(stat.S_IMODE(self.root.stat().st_mode) & ~0o077)
+            self._stamps.mkdir(exist_ok=True)
+        except OSError as error:
+            raise UserError(
+                f"output: cannot make {self.root} a folder of your own ({error.strerror}). "
+                "Choose another."
+            ) from None
+
+    def _stamp(self, output: Path) -> Path:
+        return self._stamps / f"{'.'.join(output.relative_to(self.root).parts)}.json"
+
+    def is_current(self, output: Path, inputs: str) -> bool:
+        """Whether ``output`` was finished, from inputs with this digest."""
+        stamp = self._stamp(output)
+        return output.exists() and stamp.exists() and read_json(stamp, "stamp")["inputs"] == inputs
+
+    def details(self, output: Path) -> dict[str, object]:
+        return dict(read_json(self._stamp(output), "stamp")["details"])
+
+    def stamp(self, output: Path, inputs: str, **details: object) -> None:
+        write_json(self._stamp(output), "stamp", {"inputs": inputs, "details": details})
+
+    def make_way(self, output: Path) -> None:
+        """Clear an interrupted attempt at ``output``, and move finished work aside."""
+        if partial_path(output).is_dir():
+            shutil.rmtree(partial_path(output))
+        if output.exists():
+            aside = self._superseded / output.relative_to(self.root)
+            aside.parent.mkdir(parents=True, exist_ok=True)
+            output.rename(aside)
+            say(f"{output} came from other inputs, and is now {aside}.")
+        self._stamp(output).unlink(missing_ok=True)

@@ -1,0 +1,92 @@
+"""Running some or all stages of a study, on this job's ranks."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from importlib import metadata
+from pathlib import Path
+
+from hpctl import __version__
+from hpctl.config.load import load_config
+from hpctl.config.schema import Config
+from hpctl.evaluation.results import read_differences, read_results
+from hpctl.events import EventLog
+from hpctl.parallel.allreduce import choose_backend
+from hpctl.parallel.group import Group, SharedError
+from hpctl.report.page import write_page
+from hpctl.report.tables import summary_tables
+from hpctl.report.terminal import print_tables
+from hpctl.storage import write_json
+from hpctl.study.context import Context
+from hpctl.study.coverage import report_coverage
+from hpctl.study.evaluate import evaluate, results_digest
+from hpctl.study.folder import RunFolder, owner_only
+from hpctl.study.prepare import prepare
+from hpctl.study.train import train_arm
+
+STAGES = ("prepare", "train", "evaluate", "report")
+
+
+def _record_run(context: Context, backend: str) -> None:
+    packages = ("torch", "numpy", "numba", "h5py", "mpi4py", *["horovod"] * (backend == "horovod"))
+    versions = {name: metadata.version(name) for name in packages}
+    layout = context.layout
+    record = {
+        "config": context.config.model_dump(mode="json"),
+        "versions": {"hpctl": __version__, "python": platform.python_version(), **versions},
+        "hosts": layout.hosts,
+        "ranks": {name: list(ranks) for name, ranks in layout.ranks_of.items()},
+        "device": context.device.type,
+        "allreduce": backend,
+    }
+    context.log.record("started", **record)
+    write_json(context.folder.record, "run", record)
+
+
+def _show_results(context: Context, with_page: bool) -> None:
+    folder, digest, note = context.folder, results_digest(context), context.config.study.note
+
+    def show() -> None:
+        if not all(
+            folder.is_current(path, digest) for path in (folder.results, folder.differences)
+        ):
+            raise SharedError(
+                f"{folder.results} is not there for this config. Run `hpctl evaluate` first."
+            )
+        tables = summary_tables(read_results(folder.results), read_differences(folder.differences))
+        print_tables(tables)
+        print(f"\n{note}".rstrip(), f"Results: {folder.results}", sep="\n", flush=True)
+        if with_page:
+            write_page(folder.page, context.config, tables)
+            print(f"Report: {folder.page}", flush=True)
+
+    context.world.from_leader(show)
+
+
+def run_stages(
+    world: Group, path: Path, overrides: Mapping[str, object], stages: Collection[str] = STAGES
+) -> Path:
+    """Shards are prepared, or checked, whatever the stages. Returns the run's folder."""
+    configs: list[Config] = []
+    world.together(lambda: configs.append(load_config(path, overrides)))
+    (config,) = configs
+    backend = choose_backend(world, config.train.allreduce) if "train" in stages else ""
+    folder = RunFolder(config.output)
+    log = EventLog(folder.events, world.rank)
+    with (
+        owner_only(),
+        closing(Context(config, folder, log, prepare(config, folder, world, log))) as context,
+    ):
+        if "prepare" in stages:
+            report_coverage(context)
+        if "train" in stages:
+            world.from_leader(lambda: _record_run(context, backend))
+            for arm in context.routes:
+                train_arm(context, arm, backend)
+        if "evaluate" in stages:
+            evaluate(context)
+        if "evaluate" in stages or "report" in stages:
+            _show_results(context, with_page="report" in stages)
+    return folder.root

@@ -1,0 +1,85 @@
+"""Folders to start from: a config for the user's own data, or a whole synthetic study."""
+
+from __future__ import annotations
+
+import filecmp
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import resources
+from itertools import chain, groupby
+from pathlib import Path
+
+from hpctl.corpus.synth import COLUMNS, generate_reports
+from hpctl.errors import UserError
+from hpctl.events import say
+from hpctl.parallel.group import Group
+from hpctl.storage import atomic, write_rows
+from hpctl.study.folder import RunFolder
+from hpctl.text.tokens import tokenise
+
+CONFIG_NAME = "study.yaml"
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[Path]:
+    """Like `atomic`, but never in place of a file that holds something else."""
+    try:
+        with atomic(path) as partial:
+            yield partial
+            if path.exists() and not filecmp.cmp(path, partial, shallow=False):
+                raise UserError(
+                    f"{path} exists with other content. Move it, or choose another folder."
+                )
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _copy_config(template: str, folder: Path) -> Path:
+    with _new_file(folder / CONFIG_NAME) as partial:
+        partial.write_bytes(resources.files("hpctl.study").joinpath(template).read_bytes())
+    return folder / CONFIG_NAME
+
+
+def write_starter_config(folder: Path) -> Path:
+    return _copy_config("starter.yaml", folder)
+
+
+def _public_words(seed: int) -> list[str]:
+    """A stand-in for a published list: the common words of another, larger corpus."""
+    cases: Counter[str] = Counter()
+    for _, reports in groupby(generate_reports(8000, seed=seed + 1), lambda row: row["case_id"]):
+        cases.update({word for report in reports for word in tokenise(report["text"])})
+    return sorted(word for word, count in cases.items() if count >= 8 and word.isalpha())
+
+
+def _write_table(path: Path, rows: Iterable[Iterable[str]]) -> None:
+    with _new_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        write_rows(file, map(list, rows))
+
+
+def write_synthetic_study(
+    folder: Path, reports: int, registries: int, seed: int, words: int
+) -> Path:
+    """Write the reports, a word list and a config that uses them. Returns the config's path."""
+    rows = generate_reports(reports, registries, seed, words)
+    table = ([row[column] for column in COLUMNS] for row in rows)
+    _write_table(folder / "reports.csv", chain([COLUMNS], table))
+    _write_table(folder / "public_words.txt", ([word] for word in _public_words(seed)))
+    return _copy_config("synthetic.yaml", folder)
+
+
+def run_demo(
+    world: Group, overrides: Mapping[str, object], reports: int, registries: int, words: int
+) -> None:
+    """Run a synthetic study, whose corpus goes inside the run's folder."""
+    from hpctl.study.stages import run_stages
+
+    folder = RunFolder(Path(str(overrides["output"])))
+
+    def write() -> str:
+        say(f"Generating {reports:,} synthetic reports of {registries} registries.")
+        folder.create()
+        return str(write_synthetic_study(folder.root / "corpus", reports, registries, 0, words))
+
+    run_stages(world, Path(world.from_leader(write)), overrides)

@@ -1,0 +1,52 @@
+"""The MT-CNN paper's normalisation of a report."""
+
+from __future__ import annotations
+
+import unicodedata
+from functools import lru_cache
+from itertools import chain
+
+import regex
+
+# Bundles record this. A change to what `tokenise` returns needs a new version.
+TOKENISER = {"name": "report", "version": 1}
+
+# No text can produce these, since a token never mixes punctuation and letters.
+UNKNOWN, DECIMAL, LARGE_INTEGER = "<unknown>", "<decimal>", "<large>"
+
+_INVISIBLE = regex.compile(r"\p{Cf}")
+_TIMES = regex.compile(r"(?<=\d)x(?=\d|$)|^x(?=\d+\.\d)")
+_TOKEN = regex.compile(
+    r"""(?P<decimal>\d+\.\d+)
+      | [\p{Han}\p{Hiragana}\p{Katakana}]               # written without spaces
+      | [[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}]]+
+      | (?P<marks>[\p{P}\p{S}]+)""",
+    regex.VERBOSE | regex.V1,
+)
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
+
+
+@lru_cache(maxsize=1 << 17)
+def _tokenise_chunk(chunk: str) -> tuple[str, ...]:
+    chunk = unicodedata.normalize("NFKC", _INVISIBLE.sub("", chunk)).lower().translate(_TYPOGRAPHY)
+    tokens = []
+    for match in _TOKEN.finditer(_TIMES.sub(" x ", chunk)):
+        token = match[0]
+        if match["decimal"]:
+            tokens.append(DECIMAL)
+        elif token.isdecimal():
+            # Long runs of digits are record numbers, even with zeros in front.
+            tokens.append(LARGE_INTEGER if len(token) > 3 or int(token) > 100 else token)
+        elif not match["marks"] or len(token) == 1:
+            tokens.append(token)
+    return tuple(tokens)
+
+
+def tokenise(text: str) -> list[str]:
+    """Lower-case tokens. Runs of punctuation go; decimals and integers over 100 become one token each.
+
+    >>> tokenise("Tumor: 2.5 cm *** pT3 N0, G2 (block 1204)")
+    ['tumor', ':', '<decimal>', 'cm', 'pt3', 'n0', ',', 'g2', '(', 'block', '<large>', ')']
+    """
+    # No token spans white space, and most chunks between it recur, so they are cached.
+    return list(chain.from_iterable(map(_tokenise_chunk, text.split())))

@@ -1,0 +1,28 @@
+"""A model's words."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.text.tokens import UNKNOWN
+
+
+class Vocabulary:
+    """The unknown token, then words in alphabetical order, which tells nothing of their counts."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self.words = [UNKNOWN, *sorted(set(words) - {UNKNOWN})]
+        self._numbers = {word: number for number, word in enumerate(self.words)}
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def encode(self, words: Iterable[str], only: Container[str] | None = None) -> NDArray[np.int64]:
+        """Each word's number. Words outside the vocabulary, or outside ``only``, are unknown."""
+        number = self._numbers.get
+        return np.array(
+            [number(word, 0) if only is None or word in only else 0 for word in words], np.int64
+        )

@@ -1,0 +1,62 @@
+"""Adadelta that visits only the rows with a gradient, and equals ``torch.optim.Adadelta``.
+
+A zero gradient leaves a weight alone and multiplies both running averages by rho. So each row keeps
+the step of its last visit, and takes all the decay that it missed at the next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from hpctl.config.schema import Optimizer
+from hpctl.kernels.adadelta import adadelta_rows
+
+
+def _as_rows(tensor: Tensor) -> Tensor:
+    return tensor[None] if tensor.dim() == 1 else tensor.flatten(1)
+
+
+def _rows_of(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct rows that a gradient covers, and its values there."""
+    if not gradient.is_sparse:
+        values = _as_rows(gradient).contiguous()
+        return torch.arange(len(values), device=values.device), values
+    # Autograd forgets that a gradient was coalesced, and checking costs less than doing it again.
+    if not (gradient._indices()[0].diff() > 0).all():
+        gradient = gradient.coalesce()
+    return gradient._indices()[0], gradient._values()
+
+
+class LazyAdadelta:
+    def __init__(self, parameters: Iterable[Tensor], settings: Optimizer) -> None:
+        self._settings = settings
+        self._parameters = [parameter for parameter in parameters if parameter.numel()]
+        self._steps = 0
+        self._state = [
+            (
+                torch.zeros_like(rows),
+                torch.zeros_like(rows),
+                rows.new_zeros(len(rows), dtype=torch.long),
+            )
+            for rows in (_as_rows(parameter.detach()) for parameter in self._parameters)
+        ]
+
+    def step(self) -> None:
+        self._steps += 1
+        rate, rho, epsilon = (
+            self._settings.learning_rate,
+            self._settings.rho,
+            self._settings.epsilon,
+        )
+        for parameter, (squares, updates, visited) in zip(
+            self._parameters, self._state, strict=True
+        ):
+            assert parameter.grad is not None
+            rows, gradient = _rows_of(parameter.grad)
+            decay = rho ** (self._steps - 1 - visited[rows]).to(gradient.dtype)
+            visited[rows] = self._steps
+            weights = _as_rows(parameter.detach())
+            adadelta_rows(weights, squares, updates, rows, gradient, decay, (rate, rho, epsilon))
