@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hpctl.errors import UserError
+from hpctl.version import __version__
 
-__version__ = "0.1.0"
 __all__ = ["UserError", "__version__", "run"]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hpctl import __version__
+from hpctl.version import __version__
 
 if TYPE_CHECKING:
     from hpctl.parallel.group import Group

@@ -11,8 +11,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from hpctl.config.schema import Config
-from hpctl.errors import UserError, did_you_mean
 from hpctl.decoding import open_text
+from hpctl.errors import UserError, did_you_mean
 
 
 class _Loader(yaml.BaseLoader):
@@ -107,7 +107,8 @@ def _explain(error: ValidationError) -> str:
     message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "literal_error":
         choices = re.findall(r"'([^']*)'", message)
-        return f"{key} cannot be '{fault['input']}'. {message}.{did_you_mean(str(fault['input']), choices)}"
+        hint = did_you_mean(str(fault["input"]), choices)
+        return f"{key} cannot be '{fault['input']}'. {message}.{hint}"
     return f"{key}: {message}." if key else f"{message}."
 
 

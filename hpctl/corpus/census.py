@@ -80,7 +80,8 @@ def _check_not_empty(registry: str, census: Census, files: str) -> None:
     dropped = "".join(f" ({count} dropped: {why})" for why, count in census["dropped"].items())
     if not any(census["kept"].values()):
         raise UserError(
-            f"Registry '{registry}' is empty: no reports in {files}{dropped}. Add some, or remove it."
+            f"Registry '{registry}' is empty: no reports in {files}{dropped}. "
+            "Add some, or remove it."
         )
     for split in ("train", "val"):
         if not census["kept"][split]:

@@ -53,7 +53,7 @@ class Tally:
 
 
 def tally_labels(labels: Mapping[str, tuple[Sequence[str], Sequence[str]]]) -> Tally:
-    """From each task's true and predicted labels. An empty true label is unknown, and not scored."""
+    """From each task's true and predicted labels. An empty true label is not scored."""
     rows, columns, tasks, first, reports = [], [], {}, 0, 0
     for task, (true, predicted) in labels.items():
         numbers = {name: first + k for k, name in enumerate(sorted({"", *true, *predicted}))}

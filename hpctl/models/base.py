@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hpctl.shards.examples import Batch
+from hpctl.shards.batch import Batch
 from hpctl.text.vocabulary import Vocabulary
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from safetensors.torch import load_file, save
 
-from hpctl import __version__
 from hpctl.config.schema import MTCNNSettings
 from hpctl.errors import UserError
 from hpctl.models.base import Terms
@@ -16,6 +15,7 @@ from hpctl.models.mtcnn import MTCNN
 from hpctl.storage import atomic, file_digest, read_json, write_json
 from hpctl.text.tokens import TOKENISER
 from hpctl.text.vocabulary import Vocabulary
+from hpctl.version import __version__
 
 MANIFEST = "manifest.json"
 _WEIGHTS, _VOCABULARY, _LABELS = "weights.safetensors", "vocabulary.json", "labels.json"

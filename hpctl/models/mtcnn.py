@@ -12,7 +12,7 @@ from hpctl.config.schema import MTCNNSettings
 from hpctl.kernels.conv_pool import conv_pool
 from hpctl.kernels.jit import set_kernel_threads
 from hpctl.models.base import Model, Terms
-from hpctl.shards.examples import NO_LABEL, Batch
+from hpctl.shards.batch import NO_LABEL, Batch
 from hpctl.streams import dropout_scales, generator
 
 
@@ -74,7 +74,7 @@ class MTCNN(Model):
             scales = dropout_scales(batch.keys, features.shape[1], self.settings.dropout)
             features = features * self.tensor(scales)
         logits = functional.linear(features, self.heads["weight"], self.heads["bias"])
-        return logits.split(self.class_counts, dim=1)
+        return tuple(logits.split(self.class_counts, dim=1))
 
     def losses(self, batch: Batch) -> Tensor:
         labels = self.tensor(batch.labels).unbind(dim=1)

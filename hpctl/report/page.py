@@ -7,10 +7,10 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from hpctl import __version__
 from hpctl.config.schema import Config
 from hpctl.report.tables import Table
 from hpctl.storage import write_text
+from hpctl.version import __version__
 
 
 def write_page(path: Path, config: Config, tables: Sequence[Table]) -> None:

@@ -3,26 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hpctl.shards.batch import NO_LABEL, Batch
 from hpctl.shards.reader import RegistryShards
 from hpctl.text.vocabulary import Vocabulary
-
-NO_LABEL = -1
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Reports packed end to end, with no padding."""
-
-    tokens: NDArray[np.int64]
-    offsets: NDArray[np.int64]  # [reports + 1]
-    labels: NDArray[np.int64]  # [reports, tasks]; NO_LABEL if unknown, or new to the model
-    keys: NDArray[np.uint64] | None = None  # each report's random stream, in training
 
 
 class Examples:

@@ -130,7 +130,8 @@ class Executor:
             }
         total = sum(losses[name] for name in leg.hops)
         is_best = schedule.end_cycle(total)
-        place = f"{self.name}{'' if len(leg.hops) > 1 else f' at {leg.hops[0]}'}, epoch {schedule.epochs:g}"
+        title = self.name if len(leg.hops) > 1 else f"{self.name} at {leg.hops[0]}"
+        place = f"{title}, epoch {schedule.epochs:g}"
         if not math.isfinite(total):
             raise UserError(
                 f"{place}: the loss is not finite. Lower train.optimizer.learning_rate."

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,12 +12,13 @@ import torch
 from hpctl.config.schema import Config
 from hpctl.events import EventLog
 from hpctl.models.mtcnn import MTCNN
+from hpctl.parallel.group import Group
 from hpctl.shards.reader import RegistryShards
 from hpctl.storage import file_digest, value_digest
 from hpctl.strategies.routes import Route, plan_route
 from hpctl.study.agreement import Agreement
-from hpctl.study.folder import RunFolder
-from hpctl.study.prepare import Prepared
+from hpctl.study.folder import RunFolder, owner_only
+from hpctl.study.prepare import Prepared, prepare
 from hpctl.training.devices import choose_device
 
 
@@ -79,3 +82,15 @@ class Context:
                 config.train.model_dump(mode="json", exclude=elsewhere, exclude_defaults=True),
             ]
         )
+
+
+@contextmanager
+def open_context(config: Config, world: Group) -> Iterator[Context]:
+    """Prepare the shards, or check those that are there."""
+    folder = RunFolder(config.output)
+    log = EventLog(folder.events, world.rank)
+    with (
+        owner_only(),
+        closing(Context(config, folder, log, prepare(config, folder, world, log))) as context,
+    ):
+        yield context

@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Collection, Mapping
-from contextlib import closing
 from importlib import metadata
 from pathlib import Path
 
-from hpctl import __version__
 from hpctl.config.load import load_config
 from hpctl.config.schema import Config
 from hpctl.evaluation.results import read_differences, read_results
-from hpctl.events import EventLog
 from hpctl.parallel.allreduce import choose_backend
 from hpctl.parallel.group import Group, SharedError
 from hpctl.report.page import write_page
 from hpctl.report.tables import summary_tables
 from hpctl.report.terminal import print_tables
 from hpctl.storage import write_json
-from hpctl.study.context import Context
+from hpctl.study.context import Context, open_context
 from hpctl.study.coverage import report_coverage
 from hpctl.study.evaluate import evaluate, results_digest
-from hpctl.study.folder import RunFolder, owner_only
-from hpctl.study.prepare import prepare
 from hpctl.study.train import train_arm
+from hpctl.version import __version__
 
 STAGES = ("prepare", "train", "evaluate", "report")
 
@@ -41,7 +37,7 @@ def _record_run(context: Context, backend: str) -> None:
         "device": context.device.type,
         "allreduce": backend,
     }
-    context.log.record("started", **record)
+    context.log.record("started", None, **record)
     write_json(context.folder.record, "run", record)
 
 
@@ -73,12 +69,7 @@ def run_stages(
     world.together(lambda: configs.append(load_config(path, overrides)))
     (config,) = configs
     backend = choose_backend(world, config.train.allreduce) if "train" in stages else ""
-    folder = RunFolder(config.output)
-    log = EventLog(folder.events, world.rank)
-    with (
-        owner_only(),
-        closing(Context(config, folder, log, prepare(config, folder, world, log))) as context,
-    ):
+    with open_context(config, world) as context:
         if "prepare" in stages:
             report_coverage(context)
         if "train" in stages:
@@ -89,4 +80,4 @@ def run_stages(
             evaluate(context)
         if "evaluate" in stages or "report" in stages:
             _show_results(context, with_page="report" in stages)
-    return folder.root
+    return config.output

@@ -20,7 +20,7 @@ def bundle_folder(arm_folder: Path, route: Route, registry: str) -> Path:
     return arm_folder if route.shared_model else arm_folder / folder_name(registry)
 
 
-class _Materials:
+class ArmMaterials:
     def __init__(self, context: Context, route: Route) -> None:
         self._context, self._kind = context, route.vocabulary
         self._terms, self._device = context.agreement.terms(route), context.device
@@ -46,7 +46,7 @@ def train_arm(context: Context, arm: str, backend: str) -> None:
         if world.is_leader:
             context.log.record("skipped", f"{arm}: already trained", arm=arm)
         return
-    materials = _Materials(context, route)
+    materials = ArmMaterials(context, route)
     world.from_leader(lambda: folder.make_way(output))
     executor = Executor(context.config, context.layout, backend, context.log, arm, materials)
     for trained in executor.run(route):

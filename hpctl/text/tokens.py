@@ -43,7 +43,7 @@ def _tokenise_chunk(chunk: str) -> tuple[str, ...]:
 
 
 def tokenise(text: str) -> list[str]:
-    """Lower-case tokens. Runs of punctuation go; decimals and integers over 100 become one token each.
+    """Lower-case tokens, without runs of punctuation. Decimals are one, as are integers over 100.
 
     >>> tokenise("Tumor: 2.5 cm *** pT3 N0, G2 (block 1204)")
     ['tumor', ':', '<decimal>', 'cm', 'pt3', 'n0', ',', 'g2', '(', 'block', '<large>', ')']

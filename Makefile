@@ -1,0 +1,37 @@
+# Each target sets up what it needs in .venv/.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint horovod docs
+
+demo: .venv/installed
+	$(BIN)/hpctl demo -n 4
+
+test: horovod
+	$(BIN)/python -m pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python docs/write_config_reference.py
+
+# Without a compiler the Horovod tests are skipped, except in CI, where a skip fails.
+horovod: .venv/installed-dev
+	@if command -v g++ >/dev/null; then PYTHON=$(BIN)/python jobs/build_horovod.sh .venv/wheels; \
+	else echo "No g++, so Horovod is not built."; fi
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[mpich]'
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) --editable '.[mpich,dev]'
+	touch $@

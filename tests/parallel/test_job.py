@@ -1,0 +1,49 @@
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpctl.parallel.layout import deal_groups
+from tests.ranks import hpctl_command, on_ranks
+
+
+def test_messages_and_touched_rows():
+    job = on_ranks(3, "messages.py")
+    assert job.returncode == 0, job.stderr
+
+
+@pytest.mark.parametrize(
+    "failure, ranks, arm, status, message",
+    [
+        ("bug", "1", "cyclic-corpus", 1, "RuntimeError: planted"),
+        ("exit", "0", "centralized", 1, "Rank 0 failed"),
+        ("mistake", "0,1", "centralized", 2, "error: planted"),
+    ],
+)
+def test_a_failing_rank_ends_the_job_with_its_cause(
+    config, tmp_path, failure, ranks, arm, status, message
+):
+    settings = ["--set", f"output={tmp_path}", "--set", f"study.arms=[{arm}]"]
+    job = on_ranks(2, "failing.py", failure, ranks, "run", config, *settings)
+    assert job.returncode == status
+    assert job.stderr.count(message) == 1
+    assert not (tmp_path / "models" / arm).exists()
+
+
+def test_a_mistake_that_one_rank_finds_is_told_once(config, finished, tmp_path):
+    run = shutil.copytree(finished, tmp_path / "run")
+    shard = run / "shards" / "west" / "00000.h5"
+    shard.write_bytes(shard.read_bytes()[:-100])
+    job = hpctl_command("train", config, "--set", f"output={run}", "-n", 2)
+    assert job.returncode == 2
+    assert len((job.stdout + job.stderr).splitlines()) == 1
+    assert f"{shard} is damaged" in job.stderr
+
+
+@given(st.integers(1, 40), st.integers(1, 12))
+def test_groups_use_every_rank_evenly(ranks, registries):
+    groups = deal_groups(ranks, registries)
+    assert len(groups) == registries
+    assert sorted(rank for group in set(groups) for rank in group) == list(range(ranks))
+    assert max(map(len, groups)) - min(map(len, groups)) <= 1

@@ -1,0 +1,107 @@
+"""The rank count changes the speed, not the answer. All on real MPI ranks."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hpctl
+from tests.ranks import events_of, run_studies, weights_of, write_csv
+
+RING_ARMS = [
+    "single",
+    "drop-embeddings",
+    "acyclic-corpus",
+    "cyclic-corpus",
+    "acyclic-public",
+    "cyclic-public",
+]
+
+
+@pytest.fixture(scope="module")
+def short(reports, tmp_path_factory):
+    """Two uneven registries in small shards. Batches of two leave a third rank with nothing."""
+    rows = [
+        {**row, "registry": "big" if row["registry"] != "west" else "small"}
+        for row in reports[:130]
+    ]
+    table = write_csv(tmp_path_factory.mktemp("short") / "reports.csv", rows)
+    return {
+        "data.reports": str(table),
+        "data.shard_reports": 25,
+        "train.batch_size": 2,
+        "train.max_epochs": 1,
+        "study.arms": ["cyclic-public", "centralized"],
+    }
+
+
+@pytest.fixture(scope="module")
+def runs(config, short, tmp_path_factory):
+    """The folder of a named run on some number of ranks."""
+    folder, started = tmp_path_factory.mktemp("ranks"), set()
+    variants = {
+        "torch": {**short, "train.allreduce": "torch"},
+        "ring": {"study.arms": RING_ARMS},
+        **({"horovod": {**short, "train.allreduce": "auto"}} if find_spec("horovod") else {}),
+    }
+
+    def get(name, ranks):
+        if ranks not in started:
+            started.add(ranks)
+            jobs = [{**each, "output": folder / f"{key}-{ranks}"} for key, each in variants.items()]
+            if ranks == 1:
+                for job in jobs:
+                    hpctl.run(config, overrides={**job, "data.shard_reports": 10_000})
+            else:
+                run_studies(ranks, config, jobs)
+        return folder / f"{name}-{ranks}"
+
+    return get
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 4])
+def test_the_ring_and_its_intervals_are_identical_at_any_rank_count(runs, ranks):
+    one, many = runs("ring", 1), runs("ring", ranks)
+    assert len(weights_of(one)) == 5 * (4 + 4 + 4)
+    np.testing.assert_equal(weights_of(many), weights_of(one))
+    for name in [
+        "results.csv",
+        "differences.csv",
+        *(f"predictions/{arm}.csv" for arm in RING_ARMS),
+    ]:
+        assert (many / name).read_bytes() == (one / name).read_bytes()
+
+
+@pytest.mark.parametrize("ranks, groups", [(2, [1, 1]), (3, [1, 2]), (4, [2, 2])])
+@pytest.mark.parametrize("backend", ["torch", "horovod"])
+def test_data_parallel_groups_match_one_rank(runs, request, backend, ranks, groups):
+    if backend == "horovod":
+        request.getfixturevalue("horovod")
+    expected, run = weights_of(runs("torch", 1)), runs(backend, ranks)
+    found = weights_of(run)
+    assert found.keys() == expected.keys() != set()
+    for name, weight in expected.items():
+        np.testing.assert_allclose(found[name], weight, rtol=0, atol=1e-5)
+    hops = {
+        event["registry"]: (event["ranks"], event["allreduce"]) for event in events_of(run, "hop")
+    }
+    sizes = {"big": groups[0], "small": groups[1], "all": ranks}
+    assert hops == {name: (size, backend if size > 1 else None) for name, size in sizes.items()}
+
+
+@pytest.mark.parametrize(
+    "ranks, played",
+    [(4, [{"east"}, {"north"}, {"south"}, {"west"}]), (2, [{"east", "south"}, {"north", "west"}])],
+)
+def test_no_ring_rank_opens_the_shards_of_another_registry(runs, ranks, played):
+    for rank, registries in enumerate(played):
+        opened = json.loads(Path(f"{runs('ring', ranks)}.opened.{rank}").read_text())
+        assert {Path(name).parent.name for name in opened if ".h5" in name} == registries
+        assert {Path(name).parent.name for name in opened if "index" in name} == registries
+
+
+def test_the_watch_on_shards_does_see_the_centralized_arm_open_all(runs):
+    opened = json.loads(Path(f"{runs('torch', 2)}.opened.0").read_text())
+    assert {Path(name).parent.name for name in opened if ".h5" in name} == {"big", "small"}

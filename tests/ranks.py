@@ -1,0 +1,77 @@
+"""Running hpctl, in this process or on real MPI ranks."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from safetensors.numpy import load_file
+
+from hpctl.parallel.launch import launcher_command
+
+ROOT = Path(__file__).parents[1]
+PROGRAMS = ROOT / "tests" / "programs"
+
+
+def run(command, **options):
+    environment = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", **os.environ, **options.pop("env", {})}
+    # The limit only keeps a hang from stalling the suite.
+    return subprocess.run(
+        list(map(str, command)),
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env=environment,
+        **options,
+    )
+
+
+def hpctl_command(*arguments, **options):
+    return run([sys.executable, "-m", "hpctl", *arguments], **options)
+
+
+def on_ranks(ranks, program, *arguments):
+    return run([*launcher_command(ranks), sys.executable, PROGRAMS / program, *arguments])
+
+
+def run_studies(ranks, config, variants):
+    """Run the config with each set of overrides, in one job, since start-up is the slow part."""
+    job = on_ranks(ranks, "studies.py", config, json.dumps(variants, default=str))
+    assert job.returncode == 0, job.stderr
+
+
+def skip_outside_ci(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"{reason}, and CI must not skip this test")
+    pytest.skip(reason)
+
+
+def read_csv(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def write_csv(path, rows):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def weights_of(run_folder):
+    """Every tensor of every bundle in a run."""
+    return {
+        (str(path.relative_to(run_folder)), name): tensor
+        for path in run_folder.glob("models/**/weights.safetensors")
+        for name, tensor in load_file(path).items()
+    }
+
+
+def events_of(run_folder, kind):
+    lines = [line for path in run_folder.glob("events/*") for line in path.read_text().splitlines()]
+    events = sorted(map(json.loads, lines), key=lambda event: event["time"])
+    return [event for event in events if event["event"] == kind]

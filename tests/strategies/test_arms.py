@@ -1,0 +1,131 @@
+"""What each arm passes on, and what it keeps at home."""
+
+import json
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+
+import hpctl
+from hpctl.config.schema import SplitShares
+from hpctl.corpus.splits import deal_split
+from hpctl.models.bundle import load_bundle
+from hpctl.parallel.group import Group
+from hpctl.shards.examples import Examples
+from hpctl.shards.reader import RegistryShards
+from hpctl.text.tokens import tokenise
+from hpctl.training.loop import Trainer, validation_loss
+from tests.ranks import events_of, read_csv
+
+REGISTRIES = ["east", "north", "south", "west"]
+
+
+@pytest.fixture
+def hops(config, tmp_path, monkeypatch):
+    """Run one arm, and give each hop's registry and its weights before and after."""
+    train, seen = Trainer.train, []
+
+    def watched(self, steps, gradient_sum):
+        before = self._model.weights()
+        train(self, steps, gradient_sum)
+        seen.append((self._stream[1], before, self._model.weights()))
+
+    def run(arm, **overrides):
+        monkeypatch.setattr(Trainer, "train", watched)
+        settings = {"output": tmp_path / "run", "study.arms": [arm], "train.max_epochs": 1}
+        hpctl.run(config, overrides=settings | overrides)
+        return seen
+
+    return run
+
+
+def carried(earlier, later):
+    return {
+        name.partition(".")[0]
+        for name, left in earlier[2].items()
+        if torch.equal(left, later[1][name])
+    }
+
+
+@pytest.mark.parametrize(
+    "arm, groups",
+    [
+        ("single", set()),
+        ("drop-embeddings", {"convolution", "heads"}),
+        ("acyclic-corpus", {"embedding", "convolution", "heads"}),
+        ("cyclic-public", {"embedding", "convolution", "heads"}),
+    ],
+)
+def test_what_arrives_at_the_next_registry(hops, arm, groups):
+    seen = hops(arm)
+    assert [registry for registry, *_ in seen] == REGISTRIES
+    assert [carried(*pair) for pair in pairwise(seen)] == [groups] * 3
+
+
+def test_order_and_fractional_hops(hops, tmp_path):
+    order = ["west", "east", "south", "north"]
+    seen = hops("cyclic-corpus", **{"train.order": order, "train.hop_epochs": 0.25})
+    assert [registry for registry, *_ in seen] == order * 4
+    epochs = [event["epochs"] for event in events_of(tmp_path / "run", "validation")]
+    assert epochs == [0.25, 0.5, 0.75, 1]
+
+
+def training_cases_per_word(reports, registry):
+    rows = [row for row in reports if row["registry"] == registry]
+    training = [row for row in rows if deal_split(row["case_id"], SplitShares()) == "train"]
+    pairs = {(word, row["case_id"]) for row in training for word in tokenise(row["text"])}
+    return Counter(word for word, _ in pairs)
+
+
+def test_a_public_hop_changes_no_row_of_a_word_that_is_rare_there(hops, reports, tmp_path):
+    seen = hops("cyclic-public")
+    words = np.array(
+        json.loads((tmp_path / "run/models/cyclic-public/vocabulary.json").read_text())
+    )
+    for registry, before, after in seen:
+        cases = training_cases_per_word(reports, registry)
+        changed = words[(before["embedding.weight"] != after["embedding.weight"]).any(dim=1)]
+        assert any(0 < cases[word] < 3 for word in words), "the test needs a word to protect"
+        assert len(changed) > 50
+        assert all(cases[word] >= 3 for word in changed if word != "<unknown>")
+
+
+def test_names_enter_the_corpus_vocabulary_and_not_the_public_one(finished, reports):
+    names = {word for row in reports for word in tokenise(row["patient_name"])}
+    records = {row["record_number"].lower() for row in reports}
+    corpus, public = (
+        set(json.loads((finished / "models" / arm / "vocabulary.json").read_text()))
+        for arm in ("cyclic-corpus", "cyclic-public")
+    )
+    assert corpus & names and corpus & records
+    assert not public & (names | records)
+    assert {"pt2", "n0", "<decimal>", ":"} <= public
+
+
+def test_coverage_is_the_share_of_tokens_kept(finished, reports):
+    words = set(json.loads((finished / "models/cyclic-public/vocabulary.json").read_text()))
+    rows = [row for row in reports if row["registry"] == "west"]
+    val = [row for row in rows if deal_split(row["case_id"], SplitShares()) == "val"]
+    expected = np.mean([word in words for row in val for word in tokenise(row["text"])])
+    coverage = {
+        (row["vocabulary"], row["registry"]): row for row in read_csv(finished / "coverage.csv")
+    }
+    assert float(coverage["public", "west"]["val_token_share"]) == pytest.approx(expected)
+
+
+def test_the_ring_stops_on_the_summed_loss_and_keeps_the_best(config, tmp_path):
+    overrides = {"study.arms": ["cyclic-public"], "train.max_epochs": 60, "train.patience": 2}
+    run = hpctl.run(config, overrides={"output": tmp_path, **overrides})
+    events = events_of(run, "validation")
+    assert all(list(event["losses"]) == REGISTRIES for event in events)
+    totals = [sum(event["losses"].values()) for event in events]
+    assert len(totals) == np.argmin(totals) + 3 < 60
+
+    model, total = load_bundle(run / "models" / "cyclic-public"), 0
+    for registry in REGISTRIES:
+        shards = RegistryShards(registry, run / "shards" / registry)
+        examples = Examples([shards], "val", model.terms.vocabulary, model.terms.labels, 1500)
+        total += validation_loss(model, examples, Group())
+    assert total == min(totals)
