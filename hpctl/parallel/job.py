@@ -46,6 +46,8 @@ def _join() -> Group:
 
 def _abort(world: Group, notices: Group, message: str, status: int) -> NoReturn:
     """End the job. Of ranks that fail at about the same time, only the first speaks."""
+    from mpi4py import MPI
+
     comm = notices.comm
     speaks = not comm.Iprobe()
     if speaks:
@@ -58,7 +60,8 @@ def _abort(world: Group, notices: Group, message: str, status: int) -> NoReturn:
     # The launcher drops output that it has not passed on, and MPI would add a message of its own.
     time.sleep(0.3)
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-    world.comm.Abort(status)
+    # Not the world's duplicate: MPICH would end the peers from within, in Horovod's thread.
+    MPI.COMM_WORLD.Abort(status)
 
 
 @contextmanager

@@ -45,6 +45,7 @@ def _binary_shape(path: Path) -> tuple[int, int] | None:
 
 def _binary_words(path: Path, count: int, dim: int) -> Iterator[str]:
     with open_binary(path) as file:
+        file.readline()
         for number in range(1, count + 1):
             word = bytearray()
             while (byte := file.read(1)) not in (b" ", b""):

@@ -24,7 +24,7 @@ RING_ARMS = [
 def short(reports, tmp_path_factory):
     """Two uneven registries in small shards. Batches of two leave a third rank with nothing."""
     rows = [
-        {**row, "registry": "big" if row["registry"] != "west" else "small"}
+        {**row, "registry": "big" if row["registry"] != "south" else "small"}
         for row in reports[:130]
     ]
     table = write_csv(tmp_path_factory.mktemp("short") / "reports.csv", rows)
