@@ -1,0 +1,14 @@
+"""Labelled stretches of a report's text."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+# A token's start and end in a text, in characters.
+Token = tuple[int, int]
+
+
+class Span(NamedTuple):
+    start: int  # in characters (code points), as Python slices count them
+    end: int
+    type: str
