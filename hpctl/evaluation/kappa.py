@@ -1,0 +1,124 @@
+"""How far annotators agree, token by token, and the spans that most of them marked."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.corpus.annotated import write_brat
+from hpctl.errors import UserError
+from hpctl.evaluation.annotators import read_opinions
+from hpctl.storage import partial_path, publish
+from hpctl.text.tags import spans_of
+
+ALL_TYPES = "all"
+
+
+class Kappa(NamedTuple):
+    statistic: str  # cohen or fleiss
+    annotators: tuple[Path, ...]
+    type: str  # a span type, or ALL_TYPES
+    value: float  # NaN where the annotators gave every token one and the same label
+
+
+class Merged(NamedTuple):
+    reports: int
+    kept: int  # distinct spans with a majority
+    tied: int  # left out: marked by exactly half
+    outvoted: int  # left out: marked by fewer
+    changes: Counter[str]  # what reading and aligning did to the annotators' spans
+
+
+def _kappa(agreed: float, by_chance: float) -> float:
+    return float((agreed - by_chance) / (1 - by_chance)) if by_chance < 1 else math.nan
+
+
+def _kappas(
+    folders: Sequence[Path], kind: str, labels: NDArray[np.int64], counts: NDArray[np.int64]
+) -> list[Kappa]:
+    """``labels`` is [pattern, annotator], and ``counts`` is how many tokens show each pattern."""
+    total = counts.sum()
+    shares = np.stack([np.bincount(own, counts, labels.max() + 1) for own in labels.T]) / total
+    agreed = {
+        (a, b): counts[labels[:, a] == labels[:, b]].sum() / total
+        for a, b in combinations(range(len(folders)), 2)
+    }
+    # Fleiss' agreement is the mean over pairs. Its chance pools the annotators; Cohen's does not.
+    fleiss = _kappa(sum(agreed.values()) / len(agreed), np.square(shares.mean(axis=0)).sum())
+    return [
+        Kappa("fleiss", tuple(folders), kind, fleiss),
+        *(
+            Kappa("cohen", (folders[a], folders[b]), kind, _kappa(share, shares[a] @ shares[b]))
+            for (a, b), share in agreed.items()
+        ),
+    ]
+
+
+def measure_agreement(folders: Sequence[Path]) -> list[Kappa]:
+    """Fleiss' kappa, and Cohen's for each pair: over all types, then for each type.
+
+    Every token is an item, and its label is the type of the span it is in, or none. For one type,
+    the label is whether the token is in a span of that type.
+    """
+    patterns: Counter[tuple[str, ...]] = Counter()
+    for report in read_opinions(folders):
+        patterns.update(zip(*([tag[2:] for tag in tags] for tags in report.tags), strict=True))
+    if not patterns:
+        raise UserError(f"The reports in {folders[0]} have no text. Name the annotated folders.")
+    kinds = sorted({kind for pattern in patterns for kind in pattern})
+    labels = np.array([[kinds.index(kind) for kind in pattern] for pattern in patterns], np.int64)
+    counts = np.array(list(patterns.values()), np.int64)
+    kappas = _kappas(folders, ALL_TYPES, labels, counts)
+    for number, kind in enumerate(kinds):
+        if kind:
+            kappas += _kappas(folders, kind, (labels == number).astype(np.int64), counts)
+    return kappas
+
+
+def _vote(folders: Sequence[Path], out: Path) -> Merged:
+    reports = kept = tied = outvoted = 0
+    changes: Counter[str] = Counter()
+    for report in read_opinions(folders):
+        votes = Counter(span for tags in report.tags for span in spans_of(report.tokens, tags))
+        spans = [span for span, count in votes.items() if 2 * count > len(folders)]
+        write_brat(out, report.id, report.text, spans)
+        reports += 1
+        kept += len(spans)
+        tied += sum(2 * count == len(folders) for count in votes.values())
+        outvoted += sum(2 * count < len(folders) for count in votes.values())
+        changes.update(report.changes)
+    return Merged(reports, kept, tied, outvoted, changes)
+
+
+def merge_by_majority(folders: Sequence[Path], out: Path) -> Merged:
+    """Write a new BRAT folder of the spans that more than half of the annotators marked.
+
+    Votes are for the same tokens with the same type, so no span is made up, and none overlap. A
+    tie is no majority: of two annotators, both must agree. The folder appears whole or not at all.
+    """
+    target = out.resolve()
+    if any(target.is_relative_to(folder.resolve()) for folder in folders):
+        raise UserError(f"{out} is in an annotator's folder. Name a new folder outside them.")
+    try:
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise UserError(f"{out} already exists. Name a new folder.")
+        partial = partial_path(target)
+        if partial.exists():
+            raise UserError(f"{partial} is in the way. Delete it, unless a merge is still running.")
+        partial.mkdir(mode=0o700, parents=True)  # it holds reports, so it is its owner's alone
+        try:
+            merged = _vote(folders, partial)
+            publish(target)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    except OSError as error:
+        raise UserError(f"Cannot write {out}: {error.strerror}.") from None
+    return merged
