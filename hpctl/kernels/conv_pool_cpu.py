@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hpctl.kernels.jit import jit, share_out, share_range
-from hpctl.kernels.windows import LANES, spare_rows, tile_kernel
+from hpctl.kernels.simd import LANES
+from hpctl.kernels.windows import spare_rows, tile_kernel
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int32]

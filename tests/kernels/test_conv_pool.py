@@ -106,7 +106,7 @@ def test_the_reference_takes_other_dtypes():
 
 def test_a_processor_with_narrow_vectors_agrees_too(tmp_path):
     program = (
-        "from tests.kernels.test_conv_pool import *; from hpctl.kernels.windows import LANES\n"
+        "from tests.kernels.test_conv_pool import *; from hpctl.kernels.simd import LANES\n"
         "assert LANES == 4; arguments = inputs([9, 0, 30], [4], 11, 7)\n"
         "torch.testing.assert_close(*(conv_pool(*arguments, fast=fast) for fast in (True, False)))"
     )

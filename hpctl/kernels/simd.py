@@ -1,0 +1,119 @@
+"""LLVM vector code that kernels build on, sized to this processor's registers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from hpctl.kernels.jit import jit
+
+
+def _vector_unit() -> tuple[int, int]:
+    """The floats in a vector register, and the number of registers."""
+    features = config.CPU_FEATURES
+    flags = (codegen.get_host_cpu_features() if features is None else features).split(",")
+    if "+avx512f" in flags:
+        return 16, 32
+    if "+avx" in flags:
+        return 8, 16
+    return 4, 32 if "+neon" in flags else 16
+
+
+LANES, _REGISTERS = _vector_unit()
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+
+
+def block_rows(width: int) -> int:
+    """How many tokens' sums fit in the registers beside one token's value and the taps."""
+    return max(1, min(8, (_REGISTERS - width - 1) // width))
+
+
+class Emitter:
+    """Shorthand for the LLVM instructions that the inner loops use. Indices count elements."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.builder = builder
+        self.arguments = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else context.cast(builder, value, kind, types.int64)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+
+    def at(self, array: Any, index: Any, stride: Any = 1, offset: int = 0) -> Any:
+        """The address of ``array[index * stride + offset]``."""
+        index, stride, shift = (
+            ir.IntType(64)(term) if isinstance(term, int) else term
+            for term in (index, stride, offset)
+        )
+        return self.builder.gep(array, [self.builder.add(self.builder.mul(index, stride), shift)])
+
+    def load(self, address: Any) -> Any:
+        pointer = self.builder.bitcast(address, FLOATS.as_pointer())
+        return self.builder.load(pointer, align=4)
+
+    def store(self, vector: Any, address: Any) -> None:
+        self.builder.store(vector, self.builder.bitcast(address, vector.type.as_pointer()), align=4)
+
+    def splat(self, scalar: Any) -> Any:
+        blank = ir.VectorType(scalar.type, LANES)(ir.Undefined)
+        first = self.builder.insert_element(blank, scalar, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(first, blank, INTEGERS(None))
+
+    def multiply_add(self, left: Any, right: Any, total: Any) -> Any:
+        kind = ir.FunctionType(FLOATS, [FLOATS] * 3)
+        name = f"llvm.fmuladd.v{LANES}f32"
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, [left, right, total])
+
+    def variable(self, initial: Any) -> Any:
+        return cgutils.alloca_once_value(self.builder, initial)
+
+
+@intrinsic(prefer_literal=True)
+def multiply_block(
+    _: Any, vectors: Any, first: Any, dim: Any, taps: Any, table: Any, width: Any
+) -> Any:
+    """``table[first + r, j] = vectors[first + r] @ taps[:, j]`` for one block of rows r.
+
+    ``taps`` is [dim, width, LANES] and ``table`` [rows, width, LANES]; ``width`` is a constant.
+    """
+    tap_count = width.literal_value
+    rows, row_size = block_rows(tap_count), tap_count * LANES
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        code = Emitter(context, builder, signature, arguments)
+        vectors, first, dim, taps, table, _ = code.arguments
+        block = code.at(vectors, first, dim)
+        sums = [[code.variable(FLOATS(None)) for _ in range(tap_count)] for _ in range(rows)]
+        with cgutils.for_range(builder, dim) as loop:
+            weights = [
+                code.load(code.at(taps, loop.index, row_size, j * LANES)) for j in range(tap_count)
+            ]
+            for r in range(rows):
+                value = code.splat(builder.load(code.at(code.at(block, r, dim), loop.index)))
+                for weight, total in zip(weights, sums[r], strict=True):
+                    builder.store(code.multiply_add(value, weight, builder.load(total)), total)
+        for r in range(rows):
+            for j, total in enumerate(sums[r]):
+                place = code.at(table, first, row_size, r * row_size + j * LANES)
+                code.store(builder.load(total), place)
+
+    return types.void(vectors, first, dim, taps, table, width), emit
+
+
+@jit
+def aligned(count: int) -> NDArray[np.float32]:
+    """Floats that start a cache line, so that no vector straddles two."""
+    room = np.empty(count + 16, np.float32)
+    skip = (64 - np.int64(room.ctypes.data) % 64) % 64 // 4
+    return room[skip : skip + count]
+
+
