@@ -35,6 +35,7 @@ _LABEL_TAIL = re.compile(
     re.IGNORECASE,
 )
 _RANGE_START = re.compile(r"\b[A-Z]\d{1,2}\s?(?:[-,&]|and|or|to)\s?$")
+_COUNT_TAIL = re.compile(r"\s?(?:/|of|out of)\s?\d")
 _WORD_TAIL = re.compile(r"\.? {1,2}[A-Za-z0-9]{2}")
 
 
@@ -56,7 +57,12 @@ def stage_mentions(text: str) -> Iterator[StageMention]:
         follows = place > 0 and _linked(text, codes[place - 1], code)
         leads = place + 1 < len(codes) and _linked(text, code, codes[place + 1])
         sure = _judge(text, code, follows, leads)
-        if sure is not None:
+        if sure is None or (code["gap"] and _COUNT_TAIL.match(text, code.end())):
+            continue
+        if code["gap"] and not code["loose"]:
+            # In "pT 3" the prefix and the letter are one token, which two spans cannot share.
+            yield StageMention(Span(*code.span(), letter), None, value, sure)
+        else:
             prefix = Span(*code.span("prefix"), "SC") if code["prefix"] else None
             yield StageMention(Span(*code.span("code"), letter), prefix, value, sure)
 

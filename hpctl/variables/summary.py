@@ -63,6 +63,8 @@ def _votes(
             )
             if own and own.start() >= stage_end:
                 prefix = own[0].lower()
+                if own.start() == start and variable != "M":
+                    votes["SC"].append(_Vote(prefix, weight, ""))
             elif _LINK.fullmatch(text, stage_end, start):
                 prefix = stage_prefix
             stage_end, stage_prefix = end, prefix
