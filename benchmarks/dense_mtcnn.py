@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpctl.config.schema import MTCNNSettings
+from hpctl.config.models import MTCNNSettings
 from hpctl.shards.batch import Batch
 
 

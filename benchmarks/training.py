@@ -18,7 +18,7 @@ from torch.nn import functional
 from benchmarks.dense_mtcnn import DenseMTCNN, pad
 from benchmarks.timing import print_figures, rates
 from hpctl.config.load import load_config
-from hpctl.config.schema import POOLED
+from hpctl.config.section import POOLED
 from hpctl.models.mtcnn import MTCNN
 from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group

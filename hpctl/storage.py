@@ -16,7 +16,16 @@ from urllib.parse import quote
 from hpctl.errors import UserError
 
 # The newest version of each stored format. docs/formats.md describes them.
-FORMAT_VERSIONS = {"bundle": 1, "events": 1, "run": 1, "shard": 1, "shard-index": 1, "stamp": 1}
+FORMAT_VERSIONS = {
+    "bundle": 1,
+    "events": 1,
+    "features": 1,
+    "run": 1,
+    "shard": 1,
+    "shard-index": 1,
+    "stamp": 1,
+    "vectors": 1,
+}
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
@@ -88,6 +97,11 @@ def read_json(path: Path, kind: str) -> dict[str, Any]:
 
 
 def file_digest(path: Path) -> str:
+    """Of a file's bytes, or of the names and bytes of a folder's visible files."""
+    if path.is_dir():
+        names = sorted(each.relative_to(path) for each in path.rglob("*") if each.is_file())
+        shown = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+        return value_digest([[name.as_posix(), file_digest(path / name)] for name in shown])
     digest = hashlib.sha256()
     try:
         with path.open("rb") as file:

@@ -98,6 +98,8 @@ def _explain(error: ValidationError) -> str:
     key = ".".join(str(part) for part in fault["loc"] if not isinstance(part, int))
     if fault["type"] == "extra_forbidden":
         known = _keys_beside(fault["loc"])
+        if fault["loc"][-1] in known:
+            return f"unknown key {key} for this model. Check model.name."
         hint = did_you_mean(str(fault["loc"][-1]), known) or f" Known here: {', '.join(known)}."
         return f"unknown key {key}.{hint}"
     if fault["type"] == "missing":

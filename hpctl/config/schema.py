@@ -1,22 +1,23 @@
-"""Every config key, with its default and its line of help."""
+"""The whole config. Each key has its default and its line of help."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     PositiveInt,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
-Arm = Literal[
+from hpctl.config.data import Data
+from hpctl.config.models import ModelSettings, MTCNNSettings, section_for
+from hpctl.config.section import Distinct, InputPath, Section
+
+StudyArm = Literal[
     "single",
     "drop-embeddings",
     "acyclic-corpus",
@@ -25,124 +26,8 @@ Arm = Literal[
     "cyclic-public",
     "centralized",
 ]
-Format = Literal["csv"]
+Arm = Literal[StudyArm, "dictionary", "svm", "feature-crf", "bilstm"]
 Unit = Literal["case", "report"]
-
-# The results use these words for the pooled registries and for the mean over tasks.
-POOLED = "all"
-MEAN = "mean"
-
-
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ".")) / path.expanduser()
-
-
-def _distinct(names: Sequence[str]) -> Sequence[str]:
-    for name in names:
-        if names.count(name) > 1:
-            raise ValueError(f"'{name}' is listed twice")
-    return names
-
-
-InputPath = Annotated[Path, AfterValidator(_beside_config)]
-Distinct = AfterValidator(_distinct)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        use_attribute_docstrings=True,
-        coerce_numbers_to_str=True,
-        allow_inf_nan=False,
-    )
-
-
-class Columns(Section):
-    id: str = "report_id"
-    """The column that identifies a report."""
-    case: str | None = None
-    """The column that identifies a case. Without it, each report is a case."""
-    text: str = "text"
-    """The column that holds the report."""
-    registry: str | None = None
-    """The column that names the registry, in one table. Without it, there is one registry."""
-    split: str | None = None
-    """A column of `train`, `val` or `test`. Without it, `data.split` deals the cases."""
-
-
-class SplitShares(Section):
-    val: float = Field(0.16, gt=0, lt=1)
-    """The share of cases for validation."""
-    test: float = Field(0.2, ge=0, lt=1)
-    """The share of cases for testing. The rest are for training."""
-    seed: int = 0
-    """Another seed deals the cases anew. The study's `seed` does not."""
-
-    @model_validator(mode="after")
-    def _leaves_training_cases(self) -> SplitShares:
-        if self.val + self.test >= 1:
-            raise ValueError("val and test leave no cases for training")
-        return self
-
-
-class DateWindow(Section):
-    diagnosis: str
-    """The column with the date of diagnosis."""
-    procedures: list[str] = Field(min_length=1)
-    """Columns with dates of specimen collection or surgery. One near the diagnosis is enough."""
-    days: int = Field(10, ge=0)
-    """The most days between the two, in either direction."""
-    format: str | None = None
-    """A `strptime` format such as `%m/%d/%Y`. Without it, dates start with the year."""
-
-
-class RegistryFiles(Section):
-    format: Format | None = None
-    """The format of these files, if not `data.format`."""
-    reports: InputPath | None = None
-    """All of the registry's reports."""
-    train: InputPath | None = None
-    """Its training reports, in place of `reports`."""
-    val: InputPath | None = None
-    """Its validation reports, with `train`."""
-    test: InputPath | None = None
-    """Its test reports, with `train`."""
-    columns: Columns | None = None
-    """Column names that differ from `data.columns`."""
-
-    @model_validator(mode="after")
-    def _one_way(self) -> RegistryFiles:
-        by_split = self.train or self.val or self.test
-        if by_split if self.reports else not (self.train and self.val):
-            raise ValueError("give either reports, or train, val and test")
-        return self
-
-
-class Data(Section):
-    reports: InputPath | None = None
-    """One table with the reports of every registry."""
-    registries: dict[str, RegistryFiles] = {}
-    """Files per registry, in place of `reports`."""
-    format: Format = "csv"
-    """The format of the files."""
-    columns: Columns = Columns()
-    tasks: Annotated[list[str], Distinct] = Field(min_length=1)
-    """The label columns. An empty cell is an unknown label: no loss, no score."""
-    split: SplitShares = SplitShares()
-    date_window: DateWindow | None = None
-    shard_reports: PositiveInt = 10_000
-    """About how many reports go in a shard. It bounds memory and changes no result."""
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Data:
-        if bool(self.reports) == bool(self.registries):
-            raise ValueError("give either reports (one table) or registries (files per registry)")
-        if MEAN in self.tasks:
-            raise ValueError(f"a task cannot be called '{MEAN}': the results use that name")
-        for task in {self.columns.id, self.columns.case, self.columns.text} & set(self.tasks):
-            raise ValueError(f"column '{task}' cannot be a task: labels leave the registry")
-        return self
 
 
 class Vocabulary(Section):
@@ -154,41 +39,44 @@ class Vocabulary(Section):
     """The other vocabularies keep words found in this many training reports."""
 
 
-class MTCNNSettings(Section):
-    name: Literal["mtcnn"] = "mtcnn"
-    """The model."""
-    max_tokens: PositiveInt = 1500
-    """Reports are cut to this many tokens."""
-    embedding_dim: PositiveInt = 300
-    """The size of a word's vector."""
-    widths: list[Annotated[int, Field(ge=1, le=32)]] = Field([3, 4, 5], min_length=1)
-    """The width of each convolution, in tokens, up to 32."""
-    filters: PositiveInt = 300
-    """The filters of each convolution."""
-    dropout: float = Field(0.5, ge=0, lt=1)
-    """The dropout rate before the task heads."""
-    kernel: Literal["auto", "reference"] = "auto"
-    """`auto` takes the fast kernel on a CPU; `reference` is plain PyTorch everywhere."""
-
-
 class Optimizer(Section):
-    name: Literal["adadelta"] = "adadelta"
+    name: Literal["adadelta", "adam", "sgd"] = "adadelta"
     """The optimizer."""
-    learning_rate: float = Field(1.0, gt=0)
-    """The factor on each update."""
+    learning_rate: float | None = Field(None, gt=0)
+    """By default 1 for Adadelta, 0.002 for Adam and 0.1 for SGD."""
     rho: float = Field(0.95, gt=0, lt=1)
     """The decay of Adadelta's running averages."""
     epsilon: float = Field(1e-6, gt=0)
-    """The term that keeps Adadelta's ratios finite."""
+    """The term that keeps the ratios of Adadelta and Adam finite."""
+    momentum: float = Field(0.9, ge=0, lt=1)
+    """SGD's momentum."""
+    weight_decay: float = Field(0.0, ge=0)
+    """L2 decay, for Adam and SGD."""
+    clip_norm: float | None = Field(None, gt=0)
+    """The largest norm of a step's gradient."""
+    decay: float = Field(0.0, ge=0, lt=1)
+    """The factor on the rate when patience runs out. With 0, training stops there."""
+    min_learning_rate: float = Field(1e-5, gt=0)
+    """Training stops when the rate has decayed to under this."""
+
+    @property
+    def rate(self) -> float:
+        return self.learning_rate or {"adadelta": 1.0, "adam": 0.002, "sgd": 0.1}[self.name]
+
+    @model_validator(mode="after")
+    def _lazy_adadelta_stays_exact(self) -> Optimizer:
+        if self.name == "adadelta" and self.weight_decay:
+            raise ValueError("weight_decay needs adam or sgd")
+        return self
 
 
 class Train(Section):
     batch_size: PositiveInt = 32
-    """Reports a step, over all ranks of a group."""
+    """Reports (for the tagger, sentences) a step, over all ranks of a group."""
     max_epochs: PositiveInt = 30
     """The most epochs that a model trains at any one registry."""
     patience: PositiveInt = 4
-    """Stop after this many epochs with no better validation loss."""
+    """Stop, or decay the rate, after this many epochs with no better validation loss."""
     hop_epochs: float = Field(1.0, ge=0.001)
     """Epochs at each registry in a cycle. Fractions are allowed."""
     order: Annotated[list[str], Distinct] = []
@@ -202,9 +90,27 @@ class Train(Section):
     """Threads a rank. By default the ranks at work on a node share its cores."""
 
 
+class Transfer(Section):
+    source: str
+    """The registry whose model is transferred."""
+    target: str
+    """The registry that fine-tunes it."""
+    layers: Annotated[list[str], Distinct] | None = Field(None, min_length=1)
+    """The last layer copied, for each curve. By default, each layer in turn."""
+    percents: Annotated[list[Annotated[int, Field(ge=1, le=100)]], Distinct] = Field(
+        [20, 40, 60, 80, 100], min_length=1
+    )
+    """The shares of the target's training cases, for each point of a curve."""
+    baselines: bool = True
+    """Whether to add the curves without transfer."""
+
+
 class Study(Section):
     arms: Annotated[list[Arm], Distinct] | None = Field(None, min_length=1)
-    """The arms to run. By default all seven, or the five that need no `vocabulary.public`."""
+    """By default the first seven, less those that need `vocabulary.public`; none in an experiment."""
+    transfer: Transfer | None = None
+    matrix: bool = False
+    """The experiment that trains at each registry alone, and tests at every one."""
     note: str = ""
     """A line shown with the results, such as where the data came from."""
 
@@ -223,20 +129,57 @@ class Config(Section):
     """Seeds the weights, the order of reports, dropout and the bootstrap."""
     data: Data
     vocabulary: Vocabulary = Vocabulary()
-    model: MTCNNSettings = MTCNNSettings()
+    model: ModelSettings = MTCNNSettings()
     train: Train = Train()
     study: Study = Study()
     evaluate: Evaluate = Evaluate()
 
     @property
     def arms(self) -> list[Arm]:
-        return self.study.arms or [
-            arm for arm in get_args(Arm) if self.vocabulary.public or not arm.endswith("-public")
+        if self.study.arms or self.study.transfer or self.study.matrix:
+            return self.study.arms or []
+        return [
+            arm
+            for arm in get_args(StudyArm)
+            if self.vocabulary.public or not arm.endswith("-public")
         ]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_defaults_of_the_model(cls, tree: Any) -> Any:
+        return _merged({"train": section_for(tree.get("model")).TRAIN_DEFAULTS}, tree)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _as_the_named_model(cls, model: Any, info: ValidationInfo) -> ModelSettings:
+        return section_for(model).model_validate(model, context=info.context)
+
     @model_validator(mode="after")
-    def _public_arms_have_a_list(self) -> Config:
+    def _sections_agree(self) -> Config:
+        model, transfer = self.model, self.study.transfer
+        for key in ("tasks", "weak_labels"):
+            if getattr(self.data, key) and key != model.LABEL_KEY:
+                raise ValueError(f"data.{key} is not for model {model.name}. Remove it")
+        if model.NEEDS_LABEL_COLUMNS and not self.data.label_columns:
+            raise ValueError(f"data.{model.LABEL_KEY} is missing. List the label columns there")
         for arm in self.arms:
             if arm.endswith("-public") and not self.vocabulary.public:
                 raise ValueError(f"arm {arm} needs a word list: set vocabulary.public")
+            if arm not in (*get_args(StudyArm), *model.BASELINES, *model.VARIANTS):
+                raise ValueError(f"study.arms: model {model.name} has no arm {arm}")
+        if transfer and not set(transfer.layers or []) <= set(model.LAYERS):
+            raise ValueError(f"study.transfer.layers must be among {', '.join(model.LAYERS)}")
+        if transfer and transfer.source == transfer.target:
+            raise ValueError("study.transfer needs a target other than its source")
         return self
+
+
+def _merged(defaults: dict[str, Any], given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given
+    inner = {
+        key: _merged(value, given[key])
+        for key, value in defaults.items()
+        if key in given and isinstance(value, dict)
+    }
+    return {**defaults, **given, **inner}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from hpctl.config.schema import POOLED, Data
+from hpctl.config.data import Data
+from hpctl.config.section import POOLED
 from hpctl.corpus.sources import Source, read_reports
 from hpctl.corpus.splits import SPLITS
 from hpctl.errors import UserError
@@ -18,10 +19,11 @@ class Census(TypedDict):
 
     kept: dict[str, int]
     dropped: dict[str, int]
+    notes: dict[str, int]  # anything else that was counted
 
 
 def _empty() -> Census:
-    return {"kept": dict.fromkeys(SPLITS, 0), "dropped": {}}
+    return {"kept": dict.fromkeys(SPLITS, 0), "dropped": {}, "notes": {}}
 
 
 def _check_new_registry(name: str, known: list[str], where: str) -> None:
@@ -46,12 +48,13 @@ def take_census(source: Source, data: Data) -> dict[str, Census]:
         others = [name for name in data.registries if name != source.registry]
         _check_new_registry(source.registry, others, "data.registries")
         registries[source.registry] = _empty()
+    id_column = f" in column '{source.columns.id}'" if source.columns.id else ""
     first_with_id: dict[str, str] = {}
     first_of_case: dict[str, tuple[str, str]] = {}
     for report in read_reports(source, data):
         if report.id in first_with_id:
             raise UserError(
-                f"{report.where}: duplicate id in column '{source.columns.id}', first seen at "
+                f"{report.where}: duplicate id{id_column}, first seen at "
                 f"{first_with_id[report.id]}. Give each report an id of its own."
             )
         first_with_id[report.id] = report.where

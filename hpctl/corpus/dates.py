@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from datetime import date, datetime
 
-from hpctl.config.schema import DateWindow
+from hpctl.config.data import DateWindow
 from hpctl.errors import UserError
 
 _YEAR_FIRST = (

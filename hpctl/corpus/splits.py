@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hpctl.config.schema import SplitShares
+from hpctl.config.data import SplitShares
 from hpctl.streams import stream_key
 
 SPLITS = ("train", "val", "test")

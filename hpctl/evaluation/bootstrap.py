@@ -80,6 +80,8 @@ class Bootstrap:
 
 def interval(resampled: Scores) -> Scores:
     """[2, scores]: the 95% interval, over the resamples in which a score exists."""
+    if not np.isnan(resampled).any():
+        return np.percentile(resampled, [2.5, 97.5], axis=0)  # the same, and far quicker
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a score that exists in none is NaN
         return np.nanpercentile(resampled, [2.5, 97.5], axis=0)

@@ -1,4 +1,4 @@
-"""The predictions file: its columns, and reading anyone's."""
+"""A classifier's predictions file: its columns, and reading anyone's."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpctl.config.schema import MEAN, POOLED
+from hpctl.config.section import MEAN, POOLED
 from hpctl.corpus.table import column_key, find_header, read_table
 from hpctl.errors import UserError
 from hpctl.evaluation.tally import Tally, tally_labels
@@ -33,8 +33,10 @@ def _tasks(names: Sequence[str]) -> list[str]:
     return [name[:-5] for name in names if name.lower().endswith(("_true", " true", "-true"))]
 
 
-def read_predictions(path: Path) -> Predictions:
-    """Needs TASK_true and TASK_pred. The columns id, case and registry are used if present."""
+def read_labels(
+    path: Path,
+) -> tuple[list[tuple[str, str, str]], dict[str, tuple[Sequence[str], Sequence[str]]]]:
+    """The reports, and each task's TASK_true and TASK_pred. Id, case and registry are optional."""
     names = find_header(path, lambda names: len(_tasks(names))).names
     tasks = _tasks(names)
     if not tasks or MEAN in tasks:
@@ -48,13 +50,14 @@ def read_predictions(path: Path) -> Predictions:
         for column in present:
             if not cells[column]:
                 raise UserError(f"{path}, line {line}: column '{column}' is empty. Fill it in.")
-        registry, id_ = from_text_cell(cells.get("registry", "")), cells.get("id", str(len(rows)))
+        cells = {name: from_text_cell(cell) for name, cell in cells.items()}
+        registry, id_ = cells.get("registry", ""), cells.get("id", str(len(rows)))
         if (registry, id_) in rows:
             raise UserError(
                 f"{path}, line {line}: duplicate id, first seen at line {rows[registry, id_][1]}. "
                 "List each report once."
             )
-        labels = [sys.intern(from_text_cell(cells[column])) for column in label_columns]
+        labels = [sys.intern(cells[column]) for column in label_columns]
         rows[registry, id_] = (registry, cells.get("case", id_), id_), line, labels
     if not rows:
         raise UserError(f"{path} is empty: it has a header and no predictions.")
@@ -64,4 +67,9 @@ def read_predictions(path: Path) -> Predictions:
     reports, _, label_rows = zip(*sorted(rows.values()), strict=True)
     columns = list(zip(*label_rows, strict=True))
     pairs = zip(columns[::2], columns[1::2], strict=True)
-    return Predictions(list(reports), tally_labels(dict(zip(tasks, pairs, strict=True))))
+    return list(reports), dict(zip(tasks, pairs, strict=True))
+
+
+def read_predictions(path: Path) -> Predictions:
+    reports, labels = read_labels(path)
+    return Predictions(reports, tally_labels(labels))

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hpctl.config.schema import POOLED, Unit
+from hpctl.config.schema import Unit
+from hpctl.config.section import POOLED
 from hpctl.corpus.table import read_table
 from hpctl.errors import UserError
 from hpctl.evaluation.bootstrap import Bootstrap, interval
 from hpctl.evaluation.predictions import Predictions
+from hpctl.evaluation.tally import Tally
 from hpctl.storage import from_text_cell
 
 
@@ -60,39 +62,45 @@ def _scopes(
 def score_arms(
     arms: Mapping[str, Predictions], bootstrap: Bootstrap, unit: Unit
 ) -> tuple[list[Result], list[Difference]]:
-    (first_arm, first), *others = arms.items()
-    for arm, predictions in others:
-        if predictions.reports != first.reports or predictions.tally.names != first.tally.names:
-            raise UserError(
-                f"{arm} and {first_arm} do not have the same reports and tasks, so they cannot be "
-                "paired. Score them one at a time."
-            )
-    results: dict[tuple[str, str, str, str], Result] = {}
-    differences = []
-    for scope, chosen, units in _scopes(first.reports, unit):
-        tallies = {arm: predictions.tally.of(chosen) for arm, predictions in arms.items()}
-        for arm, tally in tallies.items():
+    """Two arms are compared wherever both were tested on the same reports."""
+    results: dict[tuple[str, ...], Result] = {}
+    alike: dict[object, tuple[str, NDArray[np.int64], dict[str, Tally]]] = {}
+    for arm, predictions in arms.items():
+        for scope, chosen, units in _scopes(predictions.reports, unit):
+            tally = predictions.tally.of(chosen)
             values = tally.scores(tally.counts.sum(axis=0)[None])[0]
             lows, highs = interval(bootstrap.alone(tally, units, scope))
             for name, *figures in zip(tally.names, values, lows, highs, strict=True):
                 if not np.isnan(figures[0]):
                     results[(arm, scope, *name)] = Result(arm, scope, *name, *map(float, figures))
-        if not others:
+            reports = tuple(predictions.reports[report] for report in chosen)
+            alike.setdefault((scope, reports), (scope, units, {}))[2][arm] = tally
+    differences = []
+    for scope, units, tallies in alike.values():
+        if len(tallies) < 2:
             continue
-        resampled = dict(
-            zip(arms, bootstrap.paired(list(tallies.values()), units, scope), strict=True)
+        scored = zip(
+            tallies.items(), bootstrap.paired(list(tallies.values()), units, scope), strict=True
         )
-        for baseline, arm in combinations(arms, 2):
-            lows, highs = interval(resampled[arm] - resampled[baseline])
-            for name, low, high in zip(first.tally.names, lows, highs, strict=True):
-                ours, theirs = (
-                    results.get((arm, scope, *name)),
-                    results.get((baseline, scope, *name)),
+        resampled = {
+            arm: dict(zip(tally.names, scores.T, strict=True)) for (arm, tally), scores in scored
+        }
+        for baseline, arm in combinations(tallies, 2):
+            names = [
+                name
+                for name in resampled[arm]
+                if all((each, scope, *name) in results for each in (arm, baseline))
+            ]
+            gaps = np.array(
+                [resampled[arm][name] - resampled[baseline][name] for name in names]
+            ).reshape(-1, bootstrap.resamples)
+            for name, low, high in zip(names, *interval(gaps.T).tolist(), strict=True):
+                differences.append(
+                    _difference(
+                        results[(arm, scope, *name)], results[(baseline, scope, *name)], low, high
+                    )
                 )
-                if ours and theirs:
-                    differences.append(_difference(ours, theirs, float(low), float(high)))
-    order = list(arms)
-    return sorted(results.values(), key=lambda result: order.index(result.arm)), differences
+    return list(results.values()), differences
 
 
 def _difference(ours: Result, theirs: Result, low: float, high: float) -> Difference:

@@ -6,55 +6,91 @@ are sums over reports, so scoring a resample is one sparse product.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from hpctl.config.schema import MEAN
+from hpctl.config.section import MEAN, POOLED
+from hpctl.spans import Span
 
 Scores = NDArray[np.float64]
-METRICS = ("micro_f1", "macro_f1")
 _HIT, _FALSE_ALARM, _MISS = range(3)
+_F1 = ("micro_f1", "macro_f1")
+
+
+def _macro_f1(hits: Scores, alarms: Scores, misses: Scores) -> Scores:
+    """As in scikit-learn, over the classes that are true or predicted in the sample."""
+    involved = 2 * hits + alarms + misses
+    return (2 * hits / np.maximum(involved, 1)).sum(axis=1) / (involved > 0).sum(axis=1)  # type: ignore[no-any-return]
+
+
+# From totals over classes. Precision with nothing predicted is zero, as in seqeval.
+_MICRO: dict[str, Callable[[Scores, Scores, Scores], Scores]] = {
+    "micro_f1": lambda hits, alarms, misses: 2 * hits / (2 * hits + alarms + misses),
+    "precision": lambda hits, alarms, misses: hits / np.maximum(hits + alarms, misses > 0),
+    "recall": lambda hits, alarms, misses: hits / np.maximum(hits + misses, alarms > 0),
+    "answer_rate": lambda hits, alarms, misses: (hits + alarms) / (hits + misses),
+    "agreement": lambda hits, alarms, misses: hits / (hits + alarms),
+}
 
 
 @dataclass(frozen=True)
 class Tally:
     counts: sparse.csr_array  # [reports, 3 * classes]
-    tasks: Mapping[str, slice]  # each task's classes
+    # For each task and metric, the classes that it is over; None for the mean over the other tasks.
+    classes: Mapping[tuple[str, str], range | None]
 
     def of(self, reports: NDArray[np.int64]) -> Tally:
         return replace(self, counts=self.counts[reports])
 
+    def beside(self, other: Tally) -> Tally:
+        """The scores of both, for the same reports."""
+        shift = self.counts.shape[1] // 3
+        moved = {
+            name: each and range(each.start + shift, each.stop + shift)
+            for name, each in other.classes.items()
+        }
+        return Tally(sparse.hstack([self.counts, other.counts], "csr"), {**self.classes, **moved})
+
     @property
     def names(self) -> list[tuple[str, str]]:
-        """The task and metric of each score."""
-        return [(task, metric) for task in (*self.tasks, MEAN) for metric in METRICS]
+        return list(self.classes)
 
     def scores(self, totals: NDArray[np.float64]) -> Scores:
-        """[samples, scores] from [samples, 3 * classes]. NaN where a task has no known label."""
-        by_class = totals.reshape(len(totals), -1, 3)
-        right = np.ascontiguousarray(2 * by_class[..., _HIT])
-        involved = np.ascontiguousarray(right + by_class[..., _FALSE_ALARM] + by_class[..., _MISS])
-        scores = np.empty((len(totals), len(self.tasks) + 1, len(METRICS)))
+        """[samples, scores] from [samples, 3 * classes]. NaN where there is nothing to score."""
+        kinds = [np.ascontiguousarray(totals[:, kind::3]) for kind in range(3)]
+        scores: dict[tuple[str, str], Scores] = {}
         with np.errstate(invalid="ignore"):
-            for k, classes in enumerate(self.tasks.values()):
-                top, bottom = right[:, classes], involved[:, classes]
-                scores[:, k, 0] = top.sum(axis=1) / bottom.sum(axis=1)
-                # As in scikit-learn, over the classes that are true or predicted in the sample.
-                scores[:, k, 1] = (top / np.maximum(bottom, 1)).sum(axis=1) / (bottom > 0).sum(
-                    axis=1
+            for (task, metric), classes in self.classes.items():
+                if classes is None:
+                    tasks = np.stack(
+                        [score for (_, kind), score in scores.items() if kind == metric], 1
+                    )
+                    scores[task, metric] = np.nansum(tasks, axis=1) / (~np.isnan(tasks)).sum(axis=1)
+                    continue
+                parts = [kind[:, classes.start : classes.stop] for kind in kinds]
+                sums = (part.sum(axis=1) for part in parts)
+                scores[task, metric] = (
+                    _macro_f1(*parts) if metric == "macro_f1" else _MICRO[metric](*sums)
                 )
-            per_task = scores[:, :-1]
-            scores[:, -1] = np.nansum(per_task, axis=1) / (~np.isnan(per_task)).sum(axis=1)
-        return scores.reshape(len(totals), -1)
+        return np.stack(list(scores.values()), 1)
+
+
+def _counts(cells: Iterable[tuple[int, int, int]], reports: int, classes: int) -> sparse.csr_array:
+    """From a report, a class and an outcome for each thing counted."""
+    rows, numbers, outcomes = np.array(list(cells), np.int64).reshape(-1, 3).T
+    return sparse.csr_array(
+        (np.ones(len(rows)), (rows, 3 * numbers + outcomes)), (reports, 3 * classes)
+    )
 
 
 def tally_labels(labels: Mapping[str, tuple[Sequence[str], Sequence[str]]]) -> Tally:
     """From each task's true and predicted labels. An empty true label is not scored."""
-    rows, columns, tasks, first, reports = [], [], {}, 0, 0
+    rows, columns, first, reports = [], [], 0, 0
+    tasks: dict[tuple[str, str], range | None] = {}
     for task, (true, predicted) in labels.items():
         numbers = {name: first + k for k, name in enumerate(sorted({"", *true, *predicted}))}
         truth, answer = (
@@ -71,7 +107,48 @@ def tally_labels(labels: Mapping[str, tuple[Sequence[str], Sequence[str]]]) -> T
             3 * answer[wrong] + _FALSE_ALARM,
             3 * truth[wrong] + _MISS,
         ]
-        tasks[task] = slice(first, first + len(numbers))
+        tasks |= {(task, metric): range(first, first + len(numbers)) for metric in _F1}
         first, reports = first + len(numbers), len(truth)
+    tasks |= {(MEAN, metric): None for metric in _F1}
     places = (np.concatenate(rows), np.concatenate(columns))
     return Tally(sparse.csr_array((np.ones(len(places[0])), places), (reports, 3 * first)), tasks)
+
+
+def tally_spans(
+    true: Sequence[set[Span]], predicted: Sequence[set[Span]], types: Sequence[str]
+) -> Tally:
+    """From each report's spans. One is right only if its type and both its ends are."""
+    numbers = {name: number for number, name in enumerate(types)}
+    cells = (
+        (report, numbers[span.type], outcome)
+        for report, (gold, found) in enumerate(zip(true, predicted, strict=True))
+        for outcome, spans in (
+            (_HIT, gold & found),
+            (_FALSE_ALARM, found - gold),
+            (_MISS, gold - found),
+        )
+        for span in spans
+    )
+    tasks = {**{name: range(k, k + 1) for name, k in numbers.items()}, POOLED: range(len(types))}
+    classes = {
+        (task, metric): each
+        for task, each in tasks.items()
+        for metric in (*_F1, "precision", "recall")
+    }
+    return Tally(_counts(cells, len(true), len(types)), classes)
+
+
+def tally_answers(values: Mapping[str, tuple[Sequence[str], Sequence[str]]]) -> Tally:
+    """From each variable's recorded and extracted values, either of which may be empty."""
+    cells, reports = [], 0
+    for number, (recorded, extracted) in enumerate(values.values()):
+        reports = len(recorded)
+        for report, (true, answer) in enumerate(zip(recorded, extracted, strict=True)):
+            outcomes = [_HIT] if answer == true else [_MISS, _FALSE_ALARM] if answer else [_MISS]
+            cells += [(report, number, outcome) for outcome in outcomes if true]
+    classes = {
+        (name, metric): range(k, k + 1)
+        for k, name in enumerate(values)
+        for metric in ("answer_rate", "agreement")
+    }
+    return Tally(_counts(cells, reports, len(values)), classes)

@@ -33,11 +33,22 @@ def reference_bilstm(
     if not lengths:  # a rank's part of a small batch, which must still give every gradient
         nothing = inputs.sum() + 0 * (input_weights.sum() + hidden_weights.sum() + biases.sum())
         return nothing.expand(0, 2 * hidden)
-    parts = {"weight_ih": input_weights, "weight_hh": hidden_weights, "bias_ih": biases, "bias_hh": 0 * biases}
-    weights = {f"{name}_l0{end}": both[k] for name, both in parts.items() for k, end in enumerate(["", "_reverse"])}
+    parts = {
+        "weight_ih": input_weights,
+        "weight_hh": hidden_weights,
+        "bias_ih": biases,
+        "bias_hh": 0 * biases,
+    }
+    weights = {
+        f"{name}_l0{end}": both[k]
+        for name, both in parts.items()
+        for k, end in enumerate(["", "_reverse"])
+    }
     layer = nn.LSTM(inputs.shape[1], hidden, bidirectional=True, device="meta")
     packed = nn.utils.rnn.pack_sequence(list(inputs.split(lengths)), enforce_sorted=False)
-    return torch.cat(nn.utils.rnn.unpack_sequence(torch.func.functional_call(layer, weights, (packed,))[0]))
+    return torch.cat(
+        nn.utils.rnn.unpack_sequence(torch.func.functional_call(layer, weights, (packed,))[0])
+    )
 
 
 class _FastBiLSTM(torch.autograd.Function):
@@ -45,7 +56,12 @@ class _FastBiLSTM(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, inputs: Tensor, input_weights: Tensor, hidden_weights: Tensor, biases: Tensor, offsets: Tensor
+        ctx: Any,
+        inputs: Tensor,
+        input_weights: Tensor,
+        hidden_weights: Tensor,
+        biases: Tensor,
+        offsets: Tensor,
     ) -> Tensor:
         inputs, input_weights, hidden_weights, biases = (
             tensor.detach() for tensor in (inputs, input_weights, hidden_weights, biases)
@@ -55,8 +71,14 @@ class _FastBiLSTM(torch.autograd.Function):
         lengths = np.diff(bounds)
         longest_first = np.argsort(-lengths, kind="stable")
         steps, places = np.nonzero(np.arange(lengths.max())[:, None] < lengths[longest_first])
-        sentences, step_starts = longest_first[places], np.concatenate([[0], np.bincount(steps).cumsum()])
-        orders = [torch.from_numpy(order) for order in (bounds[sentences] + steps, bounds[sentences + 1] - 1 - steps)]
+        sentences, step_starts = (
+            longest_first[places],
+            np.concatenate([[0], np.bincount(steps).cumsum()]),
+        )
+        orders = [
+            torch.from_numpy(order)
+            for order in (bounds[sentences] + steps, bounds[sentences + 1] - 1 - steps)
+        ]
         outputs = inputs.new_empty(len(inputs), 2, hidden_weights.shape[2])
         states: list[Any] = [None, None]
 
@@ -68,7 +90,14 @@ class _FastBiLSTM(torch.autograd.Function):
             states[direction] = ordered, gates, cells, torch.from_numpy(hidden)
 
         share_out(run, range(2))
-        ctx.state = input_weights, hidden_weights, orders, step_starts, step_starts[steps - 1] + places, states
+        ctx.state = (
+            input_weights,
+            hidden_weights,
+            orders,
+            step_starts,
+            step_starts[steps - 1] + places,
+            states,
+        )
         return outputs.flatten(1)
 
     @staticmethod

@@ -38,10 +38,16 @@ def reference_negative_log_likelihood(
     moves, edge, lengths = moves.clamp(min=-1e4), len(moves) - 1, offsets.diff()
     firsts, lasts = offsets[:-1], offsets[1:] - 1
     before = tags.roll(1).index_fill(0, firsts, edge)
-    gold = emissions.gather(1, tags[:, None]).sum() + moves[before, tags].sum() + moves[tags[lasts], edge].sum()
+    gold = (
+        emissions.gather(1, tags[:, None]).sum()
+        + moves[before, tags].sum()
+        + moves[tags[lasts], edge].sum()
+    )
     paths = moves[edge, :edge] + emissions[firsts]  # [sentences, tags]
     for t in range(1, max([0, *lengths.tolist()])):
-        longer = (paths[:, :, None] + moves[:edge, :edge]).logsumexp(1) + emissions[(firsts + t).minimum(lasts)]
+        longer = (paths[:, :, None] + moves[:edge, :edge]).logsumexp(1) + emissions[
+            (firsts + t).minimum(lasts)
+        ]
         paths = longer.where((t < lengths)[:, None], paths)
     return (paths + moves[:edge, edge]).logsumexp(1).sum() - gold
 
@@ -57,10 +63,19 @@ def _doubles(tensor: Tensor) -> Doubles:
 
 class _FastLoss(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, emissions: Tensor, moves: Tensor, tags: Tensor, offsets: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, emissions: Tensor, moves: Tensor, tags: Tensor, offsets: Tensor
+    ) -> Tensor:
         scores, log_moves = _doubles(emissions), _doubles(moves)
         scores = scores - scores.max(axis=1, keepdims=True)
-        arguments = (scores, np.exp(scores), log_moves, np.exp(log_moves), tags.numpy(), offsets.numpy())
+        arguments = (
+            scores,
+            np.exp(scores),
+            log_moves,
+            np.exp(log_moves),
+            tags.numpy(),
+            offsets.numpy(),
+        )
         loss, *gradients = _forward_backward(*arguments)
         ctx.gradients = [torch.from_numpy(gradient).to(emissions.dtype) for gradient in gradients]
         return emissions.new_tensor(loss)

@@ -7,10 +7,10 @@ order, so the thread count never changes a result.
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 

@@ -30,7 +30,9 @@ def _tanh(x: np.float32) -> np.float32:
     z = min(max(x, np.float32(-9)), np.float32(9)) * np.float32(0.25)
     s = z * z
     top = z * (np.float32(135135) + s * (np.float32(17325) + s * (np.float32(378) + s)))
-    bottom = np.float32(135135) + s * (np.float32(62370) + s * (np.float32(3150) + s * np.float32(28)))
+    bottom = np.float32(135135) + s * (
+        np.float32(62370) + s * (np.float32(3150) + s * np.float32(28))
+    )
     t = top / bottom
     u = t * t
     return np.float32(4) * t * (_ONE + u) / (_ONE + u * (np.float32(6) + u))  # type: ignore[no-any-return]
@@ -69,7 +71,10 @@ def run_forward(gates: Floats, weights: Floats, starts: Longs) -> tuple[Floats, 
     """The cells and outputs. ``gates`` comes with the inputs' part, and leaves activated."""
     tokens, size = len(gates), weights.shape[1]
     panels = _panels(weights.T)
-    cells, hidden = np.empty((tokens, size), np.float32), np.zeros((tokens + _ROWS, size), np.float32)
+    cells, hidden = (
+        np.empty((tokens, size), np.float32),
+        np.zeros((tokens + _ROWS, size), np.float32),
+    )
     no_cell = np.zeros(size, np.float32)
     for step in range(len(starts) - 1):
         first, last = starts[step], starts[step + 1]
@@ -78,7 +83,12 @@ def run_forward(gates: Floats, weights: Floats, starts: Longs) -> tuple[Floats, 
         for row in range(first, last):
             before = cells[starts[step - 1] + row - first] if step else no_cell
             gate, cell, output = gates[row], cells[row], hidden[row]
-            i, f, g, o = gate[:size], gate[size : 2 * size], gate[2 * size : 3 * size], gate[3 * size :]
+            i, f, g, o = (
+                gate[:size],
+                gate[size : 2 * size],
+                gate[2 * size : 3 * size],
+                gate[3 * size :],
+            )
             for logistic in (gate[: 2 * size], o):
                 for k in range(len(logistic)):
                     logistic[k] = _HALF + _HALF * _tanh(_HALF * logistic[k])
@@ -92,7 +102,9 @@ def run_forward(gates: Floats, weights: Floats, starts: Longs) -> tuple[Floats, 
 
 
 @jit
-def run_backward(to_hidden: Floats, gates: Floats, cells: Floats, weights: Floats, starts: Longs) -> Floats:
+def run_backward(
+    to_hidden: Floats, gates: Floats, cells: Floats, weights: Floats, starts: Longs
+) -> Floats:
     """The gradient of the gates before their activation. ``to_hidden`` is used up."""
     tokens, size = cells.shape
     panels = _panels(weights)
@@ -102,10 +114,25 @@ def run_backward(to_hidden: Floats, gates: Floats, cells: Floats, weights: Float
         first, last = starts[step], starts[step + 1]
         for row in range(first, last):
             before = cells[starts[step - 1] + row - first] if step else no_cell
-            gate, cell, to_output, to_cell = gates[row], cells[row], to_hidden[row], to_cells[row - first]
-            i, f, g, o = gate[:size], gate[size : 2 * size], gate[2 * size : 3 * size], gate[3 * size :]
+            gate, cell, to_output, to_cell = (
+                gates[row],
+                cells[row],
+                to_hidden[row],
+                to_cells[row - first],
+            )
+            i, f, g, o = (
+                gate[:size],
+                gate[size : 2 * size],
+                gate[2 * size : 3 * size],
+                gate[3 * size :],
+            )
             out = to_gates[row]
-            to_i, to_f, to_g, to_o = out[:size], out[size : 2 * size], out[2 * size : 3 * size], out[3 * size :]
+            to_i, to_f, to_g, to_o = (
+                out[:size],
+                out[size : 2 * size],
+                out[2 * size : 3 * size],
+                out[3 * size :],
+            )
             for k in range(size):
                 squashed = _tanh(cell[k])
                 to_o[k] = to_output[k] * squashed * o[k] * (_ONE - o[k])

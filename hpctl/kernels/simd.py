@@ -115,5 +115,3 @@ def aligned(count: int) -> NDArray[np.float32]:
     room = np.empty(count + 16, np.float32)
     skip = (64 - np.int64(room.ctypes.data) % 64) % 64 // 4
     return room[skip : skip + count]
-
-

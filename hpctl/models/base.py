@@ -5,14 +5,21 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hpctl.shards.batch import Batch
+from hpctl.config.models import ModelSection
+from hpctl.kernels.jit import set_kernel_threads
+from hpctl.streams import generator
 from hpctl.text.vocabulary import Vocabulary
+
+# For some parameters, what each index of their first axes stands for.
+AxisNames = dict[str, list[Sequence[object]]]
 
 
 @dataclass(frozen=True)
@@ -23,39 +30,84 @@ class Terms:
     labels: Mapping[str, Sequence[str]]  # by task
 
 
+def uniform(seed: int, name: str, bound: float | NDArray[np.float64], *shape: int) -> Tensor:
+    """Starting weights. Each parameter has its own stream, so no size shifts another's draws."""
+    return torch.from_numpy(generator(seed, "weights", name).uniform(-bound, bound, shape)).float()
+
+
+def glorot(seed: int, name: str, outputs: int, inputs: int) -> Tensor:
+    return uniform(seed, name, (6 / (inputs + outputs)) ** 0.5, outputs, inputs)
+
+
 class Model(nn.Module, ABC):
-    # Groups of parameters, from the input up. Each is an attribute of the model.
-    GROUPS: ClassVar[tuple[str, ...]]
+    """Each of ``settings.LAYERS`` that a model has is an attribute that holds its parameters."""
+
+    TOKENISER: ClassVar[Mapping[str, object]]
+    settings: ModelSection
 
     def __init__(self, terms: Terms) -> None:
         super().__init__()
         self.terms = terms
 
     @abstractmethod
-    def losses(self, batch: Batch) -> Tensor:
-        """Each term of the loss, summed over the batch, so that parts of a batch add up."""
+    def loss(self, batch: Any) -> Tensor:
+        """Summed over the batch, so that parts of a batch add up."""
 
     @abstractmethod
-    def predict(self, batch: Batch) -> Any: ...
+    def predict(self, batch: Any) -> Any: ...
 
-    def use_threads(self, threads: int) -> None:
-        torch.set_num_threads(threads)
+    @abstractmethod
+    def axis_names(self) -> AxisNames: ...
+
+    def validation_sums(self, batch: Any) -> list[float]:
+        """Figures that add up over batches, from which `validation_loss` follows."""
+        return [self.loss(batch).item()]
+
+    def validation_loss(self, sums: Sequence[float], examples: int) -> float:
+        return sums[0] / examples
+
+    def attachments(self) -> dict[str, Path]:
+        """Settings that name a file, which a bundle must then carry."""
+        return {}
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def tensor(self, array: NDArray[Any]) -> Tensor:
+    @property
+    def fast(self) -> bool:
+        return self.settings.kernel == "auto" and self.device.type == "cpu"
+
+    def use_threads(self, threads: int) -> None:
+        # Beside the fast kernels torch has little to do, and its idle threads would spin.
+        torch.set_num_threads(1 if self.fast else threads)
+        set_kernel_threads(threads)
+
+    def tensor(self, array: NDArray[Any] | None) -> Tensor:
+        assert array is not None
         return torch.from_numpy(array).to(self.device)
 
-    def weights(self, groups: Collection[str] | None = None) -> dict[str, Tensor]:
-        """A copy of the state dict, or of some of its groups."""
+    def _state(self, layers: Collection[str] | None) -> dict[str, Tensor]:
+        state = self.state_dict().items()
         return {
-            name: tensor.clone()
-            for name, tensor in self.state_dict().items()
-            if groups is None or name.partition(".")[0] in groups
+            name: each for name, each in state if layers is None or name.partition(".")[0] in layers
         }
+
+    def weights(self, layers: Collection[str] | None = None) -> dict[str, Tensor]:
+        """A copy of the state dict, or of some of its layers."""
+        return {name: tensor.clone() for name, tensor in self._state(layers).items()}
 
     def adopt(self, weights: Mapping[str, Tensor]) -> None:
         """Take over these weights, and keep the rest."""
         self.load_state_dict({**self.state_dict(), **weights})
+
+    def inherit(self, source: Model, layers: Collection[str]) -> None:
+        """Copy these layers from a model with other words or labels, matching those by name."""
+        ours, theirs, arriving = self.axis_names(), source.axis_names(), source._state(layers)
+        for name, weight in self._state(layers).items():
+            here, there = [], []
+            for own, other in zip(ours.get(name, []), theirs.get(name, []), strict=True):
+                places = {key: place for place, key in enumerate(other)}
+                here.append([place for place, key in enumerate(own) if key in places])
+                there.append([places[key] for key in own if key in places])
+            weight[np.ix_(*here)] = arriving[name][np.ix_(*there)].to(weight.device)

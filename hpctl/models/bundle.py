@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from safetensors.torch import load_file, save
 
-from hpctl.config.schema import MTCNNSettings
+from hpctl.config.models import ModelSection, section_for
 from hpctl.errors import UserError
-from hpctl.models.base import Terms
+from hpctl.models.base import Model, Terms
 from hpctl.models.mtcnn import MTCNN
+from hpctl.models.tagger import Tagger
 from hpctl.storage import atomic, file_digest, read_json, write_json
-from hpctl.text.tokens import TOKENISER
 from hpctl.text.vocabulary import Vocabulary
 from hpctl.version import __version__
 
 MANIFEST = "manifest.json"
 _WEIGHTS, _VOCABULARY, _LABELS = "weights.safetensors", "vocabulary.json", "labels.json"
+_MODELS: dict[str, Any] = {"mtcnn": MTCNN, "bilstm-crf": Tagger}
 
 
-def save_bundle(folder: Path, model: MTCNN, training: Mapping[str, object]) -> None:
+def new_model(settings: ModelSection, terms: Terms, seed: int) -> Model:
+    model: Model = _MODELS[settings.model_dump()["name"]](settings, terms, seed)
+    return model
+
+
+def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> None:
     """``training`` says how the model came about. It travels with the model."""
     contents = {
         _WEIGHTS: save({name: tensor.cpu() for name, tensor in model.state_dict().items()}),
@@ -33,24 +42,59 @@ def save_bundle(folder: Path, model: MTCNN, training: Mapping[str, object]) -> N
     for name, content in contents.items():
         with atomic(folder / name) as partial:
             partial.write_bytes(content)
+    attached = model.attachments()
+    for path in attached.values():
+        try:
+            os.link(path, folder / path.name)  # a study's many bundles then share one copy
+        except OSError:
+            shutil.copyfile(path, folder / path.name)
+    names = {key: path.name for key, path in attached.items()}
     manifest = {
         "hpctl": __version__,
-        "model": model.settings.model_dump(mode="json"),
-        "tokeniser": TOKENISER,
+        "model": {**model.settings.model_dump(mode="json"), **names},
+        "tokeniser": model.TOKENISER,
+        "public_vocabulary": model.terms.vocabulary.public,
         "training": training,
-        "files": {name: file_digest(folder / name) for name in contents},
+        "files": {name: file_digest(folder / name) for name in [*contents, *names.values()]},
     }
     write_json(folder / MANIFEST, "bundle", manifest)
 
 
-def load_bundle(folder: Path) -> MTCNN:
+def _not_a_bundle(folder: Path) -> UserError:
+    inner = sorted(path.parent for path in folder.glob(f"*/{MANIFEST}"))
+    cure = (
+        f"Choose one inside it, such as {inner[0]}."
+        if inner
+        else "Give a folder under a run's models/."
+    )
+    return UserError(f"{folder} is not a model bundle: it has no {MANIFEST}. {cure}")
+
+
+def load_bundle(folder: Path) -> Model:
+    if not (folder / MANIFEST).is_file():
+        raise _not_a_bundle(folder)
     manifest = read_json(folder / MANIFEST, "bundle")
-    if manifest["tokeniser"] != TOKENISER:
+    try:
+        for name in {_WEIGHTS, _VOCABULARY, _LABELS, *manifest["files"]}:
+            if Path(name).name != name or file_digest(folder / name) != manifest["files"][name]:
+                raise UserError(
+                    f"{folder / name} is damaged. Restore it, or train the model again."
+                )
+        settings = section_for(manifest["model"]).model_validate(
+            manifest["model"], context={"folder": folder}
+        )
+        words, labels = (
+            json.loads((folder / name).read_bytes()) for name in (_VOCABULARY, _LABELS)
+        )
+        model = new_model(
+            settings, Terms(Vocabulary(words, manifest["public_vocabulary"]), labels), seed=0
+        )
+        model.load_state_dict(load_file(folder / _WEIGHTS))
+        tokeniser = manifest["tokeniser"]
+    except (KeyError, TypeError, ValueError, RuntimeError):
+        raise UserError(
+            f"{folder / MANIFEST} is damaged, or from a later hpctl. Restore it, or upgrade hpctl."
+        ) from None
+    if tokeniser != model.TOKENISER:
         raise UserError(f"{folder} needs a tokeniser that this hpctl lacks. Upgrade hpctl.")
-    for name in (_WEIGHTS, _VOCABULARY, _LABELS):
-        if file_digest(folder / name) != manifest["files"][name]:
-            raise UserError(f"{folder / name} is damaged. Restore it, or train the model again.")
-    words, labels = (json.loads((folder / name).read_bytes()) for name in (_VOCABULARY, _LABELS))
-    model = MTCNN(MTCNNSettings(**manifest["model"]), Terms(Vocabulary(words), labels), seed=0)
-    model.load_state_dict(load_file(folder / _WEIGHTS))
-    return model
+    return model.eval()

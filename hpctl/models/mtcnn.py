@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hpctl.config.schema import MTCNNSettings
+from hpctl.config.models import MTCNNSettings
 from hpctl.kernels.conv_pool import conv_pool
-from hpctl.kernels.jit import set_kernel_threads
-from hpctl.models.base import Model, Terms
+from hpctl.models.base import AxisNames, Model, Terms, glorot, uniform
 from hpctl.shards.batch import NO_LABEL, Batch
 from hpctl.streams import dropout_scales, generator
+from hpctl.text.tokens import TOKENISER
 
 
 class MTCNN(Model):
-    GROUPS = ("embedding", "convolution", "heads")
+    TOKENISER = TOKENISER
+    settings: MTCNNSettings
 
     def __init__(self, settings: MTCNNSettings, terms: Terms, seed: int) -> None:
         super().__init__(terms)
@@ -26,37 +26,36 @@ class MTCNN(Model):
         dim, filters, widths = settings.embedding_dim, settings.filters, settings.widths
         features, classes = len(widths) * filters, sum(self.class_counts)
 
-        def uniform(name: str, bound: float | NDArray[np.float64], *shape: int) -> Tensor:
-            values = generator(seed, "weights", name).uniform(-bound, bound, shape)
-            return torch.from_numpy(values).float()
-
         shape = (len(terms.vocabulary), dim)
         rows = 0.05 * generator(seed, "weights", "embedding").standard_normal(shape, np.float32)
-        # The bounds are torch's defaults for Conv1d and Linear.
-        tap_bounds = (np.repeat(widths, widths)[:, None] * dim) ** -0.5
+        # Glorot's bounds, for each convolution and each head as a layer of its own.
+        tap_bounds = (6 / (np.repeat(widths, widths)[:, None] * (dim + filters))) ** 0.5
+        heads = [
+            glorot(seed, f"head {task}", len(labels), features)
+            for task, labels in terms.labels.items()
+        ]
         self.embedding = nn.ParameterDict({"weight": torch.from_numpy(rows)})
         self.convolution = nn.ParameterDict(
             {
-                "weight": uniform("convolution", tap_bounds, filters, sum(widths), dim),
+                "weight": uniform(seed, "convolution", tap_bounds, filters, sum(widths), dim),
                 "bias": torch.zeros(features),
             }
         )
         # The tasks' softmax layers are stacked into one matrix.
         self.heads = nn.ParameterDict(
             {
-                "weight": uniform("heads", features**-0.5, classes, features),
+                "weight": torch.cat(heads),
                 "bias": torch.zeros(classes),
             }
         )
 
-    @property
-    def _fast(self) -> bool:
-        return self.settings.kernel == "auto" and self.device.type == "cpu"
-
-    def use_threads(self, threads: int) -> None:
-        # Beside the fast kernel torch has little to do, and its idle threads would spin.
-        super().use_threads(1 if self._fast else threads)
-        set_kernel_threads(threads)
+    def axis_names(self) -> AxisNames:
+        classes = [(task, label) for task, labels in self.terms.labels.items() for label in labels]
+        return {
+            "embedding.weight": [self.terms.vocabulary.words],
+            "heads.weight": [classes],
+            "heads.bias": [classes],
+        }
 
     def forward(self, batch: Batch) -> tuple[Tensor, ...]:
         """Each task's logits, [reports, classes]. A batch with random keys gets dropout."""
@@ -66,7 +65,7 @@ class MTCNN(Model):
             self.settings.widths,
             self.tensor(batch.tokens),
             self.tensor(batch.offsets),
-            fast=self._fast,
+            fast=self.fast,
         )
         # The bias and the ReLU keep the order of windows, so they can follow the maximum.
         features = functional.relu(best + self.convolution["bias"])
@@ -76,14 +75,14 @@ class MTCNN(Model):
         logits = functional.linear(features, self.heads["weight"], self.heads["bias"])
         return tuple(logits.split(self.class_counts, dim=1))
 
-    def losses(self, batch: Batch) -> Tensor:
-        labels = self.tensor(batch.labels).unbind(dim=1)
-        return torch.stack(
-            [
-                functional.cross_entropy(logits, known, ignore_index=NO_LABEL, reduction="sum")
-                for logits, known in zip(self(batch), labels, strict=True)
-            ]
-        )
+    def loss(self, batch: Batch) -> Tensor:
+        """Every known label has the same weight, whatever its task."""
+        tasks = zip(self(batch), self.tensor(batch.labels).unbind(dim=1), strict=True)
+        losses = [
+            functional.cross_entropy(*task, ignore_index=NO_LABEL, reduction="sum")
+            for task in tasks
+        ]
+        return torch.stack(losses).sum()
 
     @torch.no_grad()
     def predict(self, batch: Batch) -> dict[str, list[tuple[str, float]]]:

@@ -13,9 +13,9 @@ from hpctl.storage import write_text
 from hpctl.version import __version__
 
 
-def write_page(path: Path, config: Config, tables: Sequence[Table]) -> None:
+def write_page(path: Path, config: Config, note: str, tables: Sequence[Table]) -> None:
     templates = Environment(
         loader=PackageLoader("hpctl.report", "."), autoescape=True, undefined=StrictUndefined
     )
     page = templates.get_template("page.html.j2")
-    write_text(path, page.render(config=config, tables=tables, version=__version__))
+    write_text(path, page.render(config=config, note=note, tables=tables, version=__version__))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from hpctl.config.schema import MEAN, POOLED
+from hpctl.config.schema import Config
+from hpctl.config.section import MEAN, POOLED
 from hpctl.evaluation.results import Difference, Result
+from hpctl.strategies.routes import curve_arms, source_arm
+
+_F1 = ("micro_f1", "macro_f1")
 
 
 @dataclass(frozen=True)
@@ -16,30 +20,32 @@ class Table:
     rows: list[list[str]]
 
 
-def _pivot(
-    title: str,
-    results: Sequence[Result],
-    column: Callable[[Result], str],
-    cell: Callable[[list[Result]], str],
-) -> Table:
-    cells: dict[tuple[str, str], list[Result]] = {}
-    for result in results:
-        cells.setdefault((result.arm, column(result)), []).append(result)
-    arms, columns = (list(dict.fromkeys(key[k] for key in cells)) for k in (0, 1))
-    rows = [[arm, *(cell(cells.get((arm, name), [])) for name in columns)] for arm in arms]
-    return Table(title, ["arm", *columns], rows)
+def _pivot(title: str, corner: str, entries: Iterable[tuple[str, str, str]]) -> Table:
+    """From each entry's row, column and text. Entries in one cell are joined by a slash."""
+    cells: dict[tuple[str, str], list[str]] = {}
+    for row, column, text in entries:
+        cells.setdefault((row, column), []).append(text)
+    names, columns = (list(dict.fromkeys(key[k] for key in cells)) for k in (0, 1))
+    rows = [
+        [name, *("/".join(cells.get((name, column), [])) for column in columns)] for name in names
+    ]
+    return Table(title, [corner, *columns], rows)
 
 
-def _with_interval(results: list[Result]) -> str:
-    return "".join(f"{each.value:.3f} ({each.low:.3f}, {each.high:.3f})" for each in results)
+def _with_interval(result: Result) -> str:
+    return f"{result.value:.3f} ({result.low:.3f}, {result.high:.3f})"
 
 
-def _micro_and_macro(results: list[Result]) -> str:
-    return "/".join(f"{each.value:.3f}".removeprefix("0") for each in results)
+def _short(result: Result) -> str:
+    return f"{result.value:.3f}".removeprefix("0")
 
 
-def _against_first(differences: Sequence[Difference]) -> Table:
-    first = differences[0].baseline
+def _overall(results: Iterable[Result]) -> str:
+    """The task that stands for all: a classifier's mean, or a tagger's spans of every type."""
+    return MEAN if any(each.task == MEAN for each in results) else POOLED
+
+
+def _against_first(differences: Sequence[Difference], first: str, task: str) -> Table:
     rows = [
         [
             each.arm,
@@ -51,35 +57,97 @@ def _against_first(differences: Sequence[Difference]) -> Table:
             ),
         ]
         for each in differences
-        if (each.baseline, each.registry, each.task) == (first, POOLED, MEAN)
+        if (each.baseline, each.registry, each.task) == (first, POOLED, task) and each.metric in _F1
     ]
     header = ["arm", "metric", "difference", "paired", "overlap rule"]
-    return Table(
-        f"Difference from {first} in that mean, and whether each test finds one", header, rows
-    )
+    return Table(f"Difference from {first}, and whether each test finds one", header, rows)
 
 
 def summary_tables(results: Sequence[Result], differences: Sequence[Difference]) -> list[Table]:
+    overall = _overall(results)
+    shown, name = (_F1, "Micro/macro F1") if overall == MEAN else (_F1[:1], "Span F1")
+    over = "mean over tasks" if overall == MEAN else "all span types"
+
+    def by_arm(
+        title: str, column: str, cell: Callable[[Result], str], chosen: Iterable[Result]
+    ) -> Table:
+        return _pivot(
+            title, "arm", ((each.arm, getattr(each, column), cell(each)) for each in chosen)
+        )
+
     pooled = [each for each in results if each.registry == POOLED]
-    by_task = [each for each in pooled if each.task != MEAN]
-    by_registry = [each for each in results if each.registry != POOLED and each.task == MEAN]
-    overall = [each for each in pooled if each.task == MEAN]
+    by_task = [each for each in pooled if each.task != overall and each.metric in shown]
+    by_registry = [
+        each
+        for each in results
+        if each.registry != POOLED and each.task == overall and each.metric in shown
+    ]
+    answers = [each for each in pooled if each.metric in ("answer_rate", "agreement")]
     tables = [
-        _pivot(
-            "Micro/macro F1 by task, all registries", by_task, lambda r: r.task, _micro_and_macro
+        by_arm(f"{name} by task, all registries", "task", _short, by_task),
+        by_arm(f"{name} by registry, {over}", "registry", _short, by_registry),
+        by_arm(
+            "Share of recorded values answered / share of answers that agree",
+            "task",
+            _short,
+            answers,
         ),
-        _pivot(
-            "Micro/macro F1 by registry, mean over tasks",
-            by_registry,
-            lambda r: r.registry,
-            _micro_and_macro,
-        ),
-        _pivot(
-            "Mean over tasks, all registries, with 95% intervals",
-            overall,
-            lambda r: r.metric,
+        by_arm(
+            f"All registries, {over}, with 95% intervals",
+            "metric",
             _with_interval,
+            (each for each in pooled if each.task == overall),
         ),
-        *([_against_first(differences)] if differences else []),
+        *([_against_first(differences, results[0].arm, overall)] if results else []),
     ]
     return [table for table in tables if table.rows]
+
+
+def _experiment_tables(config: Config, results: Sequence[Result]) -> list[Table]:
+    overall, transfer = _overall(results), config.study.transfer
+    scores = {
+        (each.arm, each.registry): each
+        for each in results
+        if (each.task, each.metric) == (overall, _F1[0])
+    }
+    registries = sorted({registry for _, registry in scores} - {POOLED})
+    matrix = [
+        (home, at, scores.get((source_arm(home), at))) for home in registries for at in registries
+    ]
+    entries = [(home, at, _with_interval(score)) for home, at, score in matrix if score]
+    tables = [_pivot("Micro F1 where trained (rows) and tested (columns)", "trained at", entries)]
+    if transfer:
+        curves = curve_arms(config, transfer)
+        points = [
+            (curve, f"{percent}%", arm)
+            for curve, arms in curves.items()
+            for percent, arm in arms.items()
+        ]
+        target, source = transfer.target, transfer.source
+        before = scores.get((source_arm(source), source))
+        at_target = [
+            (curve, share, _short(scores[arm, target]))
+            for curve, share, arm in points
+            if (arm, target) in scores
+        ]
+        at_source = [
+            (curve, share, f"{scores[arm, source].value - before.value:+.3f}")
+            for curve, share, arm in points
+            if before and (arm, source) in scores
+        ]
+        tables += [
+            _pivot(f"Micro F1 at {target}, by the share of its training cases", "curve", at_target),
+            _pivot(f"Change in micro F1 at {source} after transfer", "curve", at_source),
+        ]
+    return [table for table in tables if table.rows]
+
+
+def study_tables(
+    config: Config, results: Sequence[Result], differences: Sequence[Difference]
+) -> list[Table]:
+    arms: Collection[str] = config.arms
+    summary = summary_tables(
+        [each for each in results if each.arm in arms],
+        [each for each in differences if each.arm in arms],
+    )
+    return summary + _experiment_tables(config, results)

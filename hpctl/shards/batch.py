@@ -2,19 +2,57 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hpctl.text.sentences import word_shape
+from hpctl.text.vocabulary import Vocabulary
+
 NO_LABEL = -1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Batch:
-    """Reports packed end to end, with no padding."""
+    """Examples packed end to end, with no padding."""
 
     tokens: NDArray[np.int64]
-    offsets: NDArray[np.int64]  # [reports + 1]
-    labels: NDArray[np.int64]  # [reports, tasks]; NO_LABEL if unknown, or new to the model
-    keys: NDArray[np.uint64] | None = None  # each report's random stream, in training
+    offsets: NDArray[np.int64]  # [examples + 1]
+    # For reports, [reports, tasks], with NO_LABEL where unknown. For sentences, each token's tag.
+    labels: NDArray[np.int64] | None = None
+    keys: NDArray[np.uint64] | None = None  # each example's random stream, in training
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SentenceBatch(Batch):
+    forms: list[str]  # the distinct spellings
+    form_of: NDArray[np.int64]  # each token's
+    pretrained: NDArray[np.float16] | None = None  # [tokens, dim]
+
+
+def offsets_of(lengths: Iterable[int]) -> NDArray[np.int64]:
+    return np.cumsum([0, *lengths], dtype=np.int64)
+
+
+def sentence_batch(
+    forms: Iterable[str],
+    offsets: NDArray[np.int64],
+    vocabulary: Vocabulary,
+    only: Container[str] | None = None,
+) -> SentenceBatch:
+    """Under a public vocabulary, an unknown word keeps only its shape, so no name is spelt out."""
+    numbers: dict[str, int] = {}
+    form_of = np.array([numbers.setdefault(form, len(numbers)) for form in forms], np.int64)
+    words = vocabulary.encode(map(str.lower, numbers), only)
+    shown = [
+        word_shape(form) if vocabulary.public and not word else form
+        for form, word in zip(numbers, words.tolist(), strict=True)
+    ]
+    # Numbered again, so that not even which withheld words are the same can shape a sum.
+    numbers = {}
+    merged = np.array([numbers.setdefault(form, len(numbers)) for form in shown], np.int64)
+    return SentenceBatch(
+        tokens=words[form_of], offsets=offsets, forms=list(numbers), form_of=merged[form_of]
+    )

@@ -2,75 +2,120 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hpctl.shards.batch import NO_LABEL, Batch
+from hpctl.shards.batch import NO_LABEL, Batch, offsets_of
 from hpctl.shards.reader import RegistryShards
 from hpctl.text.vocabulary import Vocabulary
 
+Indices = NDArray[np.int64]
 
-class Examples:
-    """Numbered by registry and then as in the source files, however the shards were cut."""
+
+class Reports:
+    """A split's reports, by registry and then as in the source files, however shards were cut."""
+
+    def __init__(self, registries: Sequence[RegistryShards], split: str) -> None:
+        self.shards = [shard for registry in registries for shard in registry.shards]
+        self._chosen = [shard.reports_in(split) for shard in self.shards]
+        sizes = [len(chosen) for chosen in self._chosen]
+        owners = [number for number, registry in enumerate(registries) for _ in registry.shards]
+        rows = [
+            shard["rows"][chosen] for shard, chosen in zip(self.shards, self._chosen, strict=True)
+        ]
+        self._order = np.lexsort((np.concatenate(rows), np.repeat(owners, sizes)))
+        self.shard_of = np.repeat(np.arange(len(sizes)), sizes)[self._order]
+        self.place_in_shard = np.concatenate(self._chosen)[self._order]
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def pick(self, per_shard: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """These reports' rows of arrays that have a row for every report of each shard."""
+        pairs = zip(per_shard, self._chosen, strict=True)
+        return np.concatenate([values[chosen] for values, chosen in pairs])[self._order]
+
+    def column(self, name: str) -> NDArray[Any]:
+        return self.pick([shard[name] for shard in self.shards])
+
+    def labels(self) -> NDArray[Any]:
+        """[reports, label columns]"""
+        return self.pick([shard.labels() for shard in self.shards])
+
+    def extents(self, name: str) -> tuple[Indices, Indices]:
+        """Where each report's sequence of this name starts in its shard, and its length."""
+        offsets = [shard[f"{name}_offsets"] for shard in self.shards]
+        return self.pick([each[:-1] for each in offsets]), self.pick(
+            [np.diff(each) for each in offsets]
+        )
+
+
+def runs(starts: Indices, lengths: Indices) -> Indices:
+    """The ranges ``start`` to ``start + length``, end to end."""
+    offsets = offsets_of(lengths)
+    positions: Indices = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return positions
+
+
+class Examples(ABC):
+    """Runs of tokens in the shards: whole reports, or sentences."""
 
     def __init__(
+        self, reports: Reports, shard_of: Indices, starts: Indices, lengths: Indices
+    ) -> None:
+        self.reports = reports
+        self._shard_of, self._starts, self.lengths = shard_of, starts, lengths
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def _read(
         self,
-        registries: Sequence[RegistryShards],
-        split: str,
+        indices: Indices,
+        stored: Sequence[NDArray[Any]],
+        lookups: Sequence[NDArray[Any]] | None = None,
+    ) -> NDArray[Any]:
+        """The examples' part of an array that each shard has per token, through its lookup."""
+        lengths, shard_of = self.lengths[indices], self._shard_of[indices]
+        positions, owner = runs(self._starts[indices], lengths), np.repeat(shard_of, lengths)
+        values = np.empty((len(positions), *stored[0].shape[1:]), (lookups or stored)[0].dtype)
+        for shard in set(shard_of.tolist()):
+            here = owner == shard
+            found = stored[shard].take(positions[here], axis=0)
+            values[here] = lookups[shard].take(found) if lookups else found
+        return values
+
+    @abstractmethod
+    def batch(self, indices: Indices, keys: NDArray[np.uint64] | None = None) -> Batch: ...
+
+
+class ReportExamples(Examples):
+    def __init__(
+        self,
+        reports: Reports,
         vocabulary: Vocabulary,
         labels: Mapping[str, Sequence[str]],
         max_tokens: int,
         only_words: Container[str] | None = None,
     ) -> None:
-        self._shards = [shard for registry in registries for shard in registry.shards]
-        self._chosen = [shard.reports_in(split) for shard in self._shards]
-        self._lookups = [vocabulary.encode(shard["words"], only_words) for shard in self._shards]
-        sizes = [len(chosen) for chosen in self._chosen]
-        owners = [number for number, registry in enumerate(registries) for _ in registry.shards]
-        rows = self._join([shard["rows"] for shard in self._shards])
-        self._order = np.lexsort((rows, np.repeat(owners, sizes)))
-        self._shard_of = np.repeat(np.arange(len(sizes)), sizes)[self._order]
-        offsets = [shard["offsets"] for shard in self._shards]
-        self._starts = self._join([each[:-1] for each in offsets])[self._order]
-        lengths = self._join([np.diff(each) for each in offsets])[self._order]
-        self._lengths = np.minimum(lengths, max_tokens)
-
+        starts, lengths = reports.extents("tokens")
+        super().__init__(reports, reports.shard_of, starts, np.minimum(lengths, max_tokens))
+        self._tokens = [shard["tokens"] for shard in reports.shards]
+        self._lookups = [
+            vocabulary.encode(shard["tokens_names"], only_words) for shard in reports.shards
+        ]
         self._labels = np.empty((len(self), len(labels)), np.int64)
-        for task, (names, true) in enumerate(
-            zip(labels.values(), self.true_labels().T, strict=True)
-        ):
+        for task, (names, true) in enumerate(zip(labels.values(), reports.labels().T, strict=True)):
             numbers = {name: number for number, name in enumerate(names)}
             self._labels[:, task] = [numbers.get(name, NO_LABEL) for name in true]
 
-    def _join(self, per_shard: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        pairs = zip(per_shard, self._chosen, strict=True)
-        return np.concatenate([values[chosen] for values, chosen in pairs])
-
-    def __len__(self) -> int:
-        return len(self._order)
-
-    def column(self, name: str) -> NDArray[Any]:
-        """A per-report array of the shards, such as ``ids``."""
-        return self._join([shard[name] for shard in self._shards])[self._order]
-
-    def true_labels(self) -> NDArray[Any]:
-        """[reports, tasks] labels as the registry wrote them."""
-        names = [shard["label_names"][shard["labels"]] for shard in self._shards]
-        return self._join(names)[self._order]
-
-    def loss_counts(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
-        """For each term of the loss, how many of these examples add to it."""
-        counts: NDArray[np.int64] = (self._labels[indices] != NO_LABEL).sum(axis=0)
-        return counts
-
-    def batch(self, indices: NDArray[np.int64], keys: NDArray[np.uint64] | None = None) -> Batch:
-        offsets = np.concatenate([[0], np.cumsum(self._lengths[indices])])
-        tokens = np.empty(offsets[-1], np.int64)
-        places = zip(self._shard_of[indices].tolist(), self._starts[indices].tolist(), strict=True)
-        for (shard, start), first, last in zip(places, offsets, offsets[1:], strict=False):
-            stored = self._shards[shard].tokens[start : start + last - first]
-            tokens[first:last] = self._lookups[shard].take(stored)
-        return Batch(tokens, offsets, self._labels[indices], keys)
+    def batch(self, indices: Indices, keys: NDArray[np.uint64] | None = None) -> Batch:
+        tokens, offsets = (
+            self._read(indices, self._tokens, self._lookups),
+            offsets_of(self.lengths[indices]),
+        )
+        return Batch(tokens=tokens, offsets=offsets, labels=self._labels[indices], keys=keys)

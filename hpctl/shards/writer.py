@@ -6,11 +6,11 @@ shard's own table of words, so that one set of shards serves every vocabulary.
 
 from __future__ import annotations
 
-import math
 import tempfile
 from array import array
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -21,52 +21,84 @@ from numpy.typing import NDArray
 
 from hpctl.corpus.sources import Report
 from hpctl.corpus.splits import SPLITS
+from hpctl.shards.batch import offsets_of
+from hpctl.shards.counts import count_words
 from hpctl.storage import atomic, file_digest, format_header
 from hpctl.streams import stream_key
-from hpctl.text.tokens import tokenise
+
+
+@dataclass(frozen=True, repr=False)
+class Encoded:
+    """A report as named sequences of any length. One, ``tokens``, holds its words."""
+
+    strings: Mapping[str, Iterable[str]]
+    integers: Mapping[str, Iterable[int]] = field(default_factory=dict)
+    notes: Mapping[str, int] = field(default_factory=dict)  # counts that the user should see
 
 
 class _Pending:
-    """One shard's reports so far: the index in memory, the tokens in a file with no name."""
+    """One shard's reports so far: the index in memory, the sequences in a file with no name."""
 
     def __init__(self, folder: Path) -> None:
-        self.tokens = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self.index: list[tuple[int, str, str, int, int, tuple[str, ...]]] = []
+        self.spill = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self.index: list[tuple[int, str, str, int]] = []
+        self.lengths: dict[str, list[int]] = defaultdict(list)
+
+    def sequences(self) -> Iterator[tuple[str, NDArray[np.int32], NDArray[np.int64]]]:
+        with self.spill:
+            self.spill.seek(0)
+            values = np.frombuffer(self.spill.read(), np.int32)
+        lengths = np.array(list(self.lengths.values()))
+        owners = np.tile(np.arange(len(lengths), dtype=np.uint8), len(self.index))
+        owner = np.repeat(owners, lengths.T.ravel())
+        for number, (name, each) in enumerate(self.lengths.items()):
+            yield name, values[owner == number], offsets_of(each)
 
 
 class RegistryWriter:
     """Takes all of a registry's reports in order, and writes this member's share of its shards."""
 
     def __init__(
-        self, folder: Path, reports: int, shard_reports: int, member: int, members: int
+        self,
+        folder: Path,
+        encode: Callable[[Report], Encoded],
+        shards: int,
+        member: int,
+        members: int,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
-        self._shards = math.ceil(reports / shard_reports)
-        self._mine = range(member, self._shards, members)
+        self._folder, self._encode, self._shards = folder, encode, shards
+        self._mine = range(member, shards, members)
         self._pending: dict[int, _Pending] = defaultdict(lambda: _Pending(folder))
-        self._numbers: dict[str, int] = defaultdict(count().__next__)
+        self._numbers: dict[str, dict[str, int]] = defaultdict(
+            lambda: defaultdict(count().__next__)
+        )
         self._rows = count()
+        self.notes: Counter[str] = Counter()
 
     def add(self, report: Report) -> None:
         row, shard = next(self._rows), stream_key("shard", report.case) % self._shards
-        if shard in self._mine:
-            tokens = array("i", map(self._numbers.__getitem__, tokenise(report.text)))
-            pending = self._pending[shard]
-            pending.tokens.write(tokens)
-            split = SPLITS.index(report.split)
-            pending.index.append((row, report.id, report.case, split, len(tokens), report.labels))
+        if shard not in self._mine:
+            return
+        encoded, pending = self._encode(report), self._pending[shard]
+        self.notes.update(encoded.notes)
+        pending.index.append((row, report.id, report.case, SPLITS.index(report.split)))
+        strings = {"labels": report.labels, **encoded.strings}
+        numbered = {
+            name: map(self._numbers[name].__getitem__, each) for name, each in strings.items()
+        }
+        for name, values in {**numbered, **encoded.integers}.items():
+            stored = array("i", values)
+            pending.spill.write(stored)
+            pending.lengths[name].append(len(stored))
 
     def finish(self) -> dict[str, str]:
         """Write the shards, and return each file's digest by its name."""
-        words = np.array(list(self._numbers), object)
+        tables = {name: np.array(list(numbers), object) for name, numbers in self._numbers.items()}
         digests = {}
         for shard, pending in sorted(self._pending.items()):
             path = self._folder / f"{shard:05}.h5"
-            with pending.tokens:
-                pending.tokens.seek(0)
-                tokens = np.frombuffer(pending.tokens.read(), np.int32)
-            _write_shard(path, _shard_arrays(tokens, words, pending.index))
+            _write_shard(path, _shard_arrays(pending, tables))
             digests[path.name] = file_digest(path)
         return digests
 
@@ -82,41 +114,27 @@ def _renumber(
     return new[numbers], names[used]
 
 
-def _holders(tokens: NDArray[np.int32], holder: NDArray[np.int64], words: int) -> NDArray[np.int64]:
-    """For each word, how many distinct holders have it, given each token's holder."""
-    pairs = np.sort(holder * words + tokens)
-    return np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] % max(words, 1), minlength=words)
-
-
-def _shard_arrays(
-    tokens: NDArray[np.int32], words: NDArray[Any], index: Sequence[tuple[Any, ...]]
-) -> dict[str, NDArray[Any]]:
-    rows, ids, cases, splits, lengths, labels = zip(*index, strict=True)
-    tokens, words = _renumber(tokens, words)
-    token_split = np.repeat(np.array(splits, np.uint8), lengths)
-    training = token_split == SPLITS.index("train")
-    report = np.repeat(np.arange(len(rows)), lengths)[training]
-    case = np.unique(np.array(cases, object), return_inverse=True)[1][report]
-    label_names, label_numbers = np.unique(np.array(labels, object).ravel(), return_inverse=True)
-    return {
-        "tokens": tokens,
-        "offsets": np.cumsum([0, *lengths]),
+def _shard_arrays(pending: _Pending, tables: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    rows, ids, cases, splits = zip(*pending.index, strict=True)
+    arrays = {
         "rows": np.array(rows),
         "ids": np.array(ids, object),
         "cases": np.array(cases, object),
         "splits": np.array(splits, np.uint8),
-        "labels": label_numbers.reshape(len(rows), -1).astype(np.int32),
-        "label_names": label_names,
-        "words": words,
-        "word_reports": _holders(tokens[training], report, len(words)),
-        "word_cases": _holders(tokens[training], case, len(words)),
-        "word_tokens": np.stack(
-            [
-                np.bincount(tokens[token_split == s], minlength=len(words))
-                for s in range(len(SPLITS))
-            ]
-        ),
     }
+    for name, values, offsets in pending.sequences():
+        if name in tables:
+            values, arrays[f"{name}_names"] = _renumber(values, tables[name])
+        arrays[name], arrays[f"{name}_offsets"] = values, offsets
+    counted = (arrays["tokens"], arrays["tokens_offsets"], arrays["cases"])
+    words = len(arrays["tokens_names"])
+    arrays["word_counts"] = np.stack(
+        [
+            count_words(*counted, np.flatnonzero(arrays["splits"] == s), words)
+            for s in range(len(SPLITS))
+        ]
+    )
+    return arrays
 
 
 def _write_shard(path: Path, arrays: dict[str, NDArray[Any]]) -> None:

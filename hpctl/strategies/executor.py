@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from hpctl.config.schema import POOLED, Config
+from hpctl.config.schema import Config
+from hpctl.config.section import POOLED
 from hpctl.errors import UserError
 from hpctl.events import EventLog, with_progress
 from hpctl.models.base import Model
@@ -24,9 +25,10 @@ from hpctl.training.loop import Trainer, validation_loss
 class Materials(Protocol):
     """What a rank has to train with. It is asked only about registries that it plays."""
 
-    def new_model(self, registry: str) -> Model: ...
+    def new_model(self, registry: str) -> Model:
+        """With what arrives from the route's parent, if it has one."""
 
-    def examples(self, registry: str, split: str) -> Examples: ...
+    def examples(self, model: Model, registry: str, split: str) -> Examples: ...
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,15 @@ class Executor:
     log: EventLog
     name: str
     materials: Materials
+    threads: int
 
     def run(self, route: Route) -> Iterator[Trained]:
         """Yield the models that the route keeps, each on one rank."""
         layout = self.layout
-        threads = self.config.train.threads or layout.threads(route.independent)
         model, holder = None, ""
         for number, leg in enumerate(route.legs):
             arriving = None
-            if leg.arrives:
+            if leg.arrives and number:
                 leaving = model.weights(leg.arrives) if model else None
                 arriving = pass_weights(layout, leaving, holder, leg.hops[0])
             model, holder = None, leg.hops[-1]
@@ -63,7 +65,7 @@ class Executor:
             if not own:
                 continue
             model = self.materials.new_model(own[0])
-            model.use_threads(threads)
+            model.use_threads(self.threads)
             model.adopt(arriving or {})
             schedule = self._train_leg(leg, own, model)
             kept = not route.shared_model or number == len(route.legs) - 1
@@ -79,18 +81,21 @@ class Executor:
         settings, examples = self.config.train, self.materials.examples
         group = self.layout.world if own == [POOLED] else self.layout.group
         trainers = {
-            name: Trainer(model, examples(name, "train"), settings, self.config.seed, name)
+            name: Trainer(model, examples(model, name, "train"), settings, self.config.seed, name)
             for name in own
         }
-        validation = {name: examples(name, "val") for name in own}
-        schedule = Schedule(leg.hop_epochs, settings.max_epochs, settings.patience)
+        validation = {name: examples(model, name, "val") for name in own}
+        for name in own:
+            if not (trainers[name].steps_per_epoch and len(validation[name])):
+                raise UserError(f"Registry '{name}' has no text to train or to validate on.")
+        schedule = Schedule(leg.hop_epochs, settings)
         best: Weights = {}
         with open_gradient_sum(group, self.backend, model.device) as gradient_sum:
 
             def hop(name: str) -> None:
                 steps, start = schedule.steps(trainers[name].steps_per_epoch), time.monotonic()
                 shown = with_progress(steps, f"{self.name} at {name}") if group.is_leader else steps
-                trainers[name].train(shown, gradient_sum)
+                trainers[name].train(shown, schedule.rate, gradient_sum)
                 if group.is_leader:
                     self.log.record(
                         "hop",

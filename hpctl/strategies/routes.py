@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from hpctl.config.schema import POOLED, Arm
+from hpctl.config.schema import Config, Transfer
+from hpctl.config.section import POOLED
 
 # own: one registry's words. corpus: the union of those. public: the union of the public ones.
 # pooled: the words of all reports counted together.
@@ -19,7 +20,7 @@ class Leg:
 
     hops: tuple[str, ...]  # the registries in turn, or POOLED for all data in one place
     hop_epochs: float = 1.0
-    arrives: tuple[str, ...] = ()  # the parameter groups taken from the best model of the last leg
+    arrives: tuple[str, ...] = ()  # the layers taken from the last leg, or the parent
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,21 @@ class Route:
     legs: tuple[Leg, ...]
     vocabulary: VocabularyKind
     shared_model: bool  # the last leg's model serves all; otherwise each leg's serves its registry
+    parent: str | None = (
+        None  # the arm whose model comes before the first leg, trained once for many
+    )
+    percent: int = 100  # of the training cases
+    tested_at: tuple[str, ...] | None = None  # if not at every registry
+    baseline: str | None = (
+        None  # another method, fitted at each leg's registry in place of the model
+    )
+    changes: Mapping[str, object] = field(default_factory=dict)  # to the model's settings
+
+    @property
+    def home(self) -> str | None:
+        """The registry of a route that stays at one. An experiment's many such routes take a rank each."""
+        first = self.legs[0].hops[0]
+        return first if self.tested_at and not self.baseline else None
 
     @property
     def independent(self) -> bool:
@@ -34,19 +50,76 @@ class Route:
         return not any(leg.arrives or len(leg.hops) > 1 for leg in self.legs)
 
 
-def plan_route(arm: Arm, order: Sequence[str], groups: Sequence[str], hop_epochs: float) -> Route:
-    """``groups`` are the model's parameter groups, of which the first belongs to the vocabulary."""
+def _study_routes(config: Config, order: Sequence[str]) -> dict[str, Route]:
+    model = config.model
 
-    def one_pass(arrives: Sequence[str]) -> tuple[Leg, ...]:
-        return (Leg((order[0],)), *(Leg((name,), arrives=tuple(arrives)) for name in order[1:]))
+    def one_pass(arrives: tuple[str, ...]) -> tuple[Leg, ...]:
+        return (Leg((order[0],)), *(Leg((name,), arrives=arrives) for name in order[1:]))
 
-    ring = (Leg(tuple(order), hop_epochs),)
+    ring, single = (
+        (Leg(tuple(order), config.train.hop_epochs),),
+        Route(one_pass(()), "own", shared_model=False),
+    )
     return {
-        "single": Route(one_pass(()), "own", shared_model=False),
-        "drop-embeddings": Route(one_pass(groups[1:]), "own", shared_model=False),
-        "acyclic-corpus": Route(one_pass(groups), "corpus", shared_model=True),
-        "acyclic-public": Route(one_pass(groups), "public", shared_model=True),
+        "single": single,
+        "drop-embeddings": Route(one_pass(model.LAYERS[1:]), "own", shared_model=False),
+        "acyclic-corpus": Route(one_pass(model.LAYERS), "corpus", shared_model=True),
+        "acyclic-public": Route(one_pass(model.LAYERS), "public", shared_model=True),
         "cyclic-corpus": Route(ring, "corpus", shared_model=True),
         "cyclic-public": Route(ring, "public", shared_model=True),
         "centralized": Route((Leg((POOLED,)),), "pooled", shared_model=True),
-    }[arm]
+        **{name: replace(single, baseline=name) for name in model.BASELINES},
+        **{name: replace(single, changes=changes) for name, changes in model.VARIANTS.items()},
+    }
+
+
+def source_arm(registry: str) -> str:
+    return f"from-{registry}"
+
+
+def curve_arms(config: Config, transfer: Transfer) -> dict[str, dict[int, str]]:
+    """For each curve of a transfer experiment, the arm at each percent."""
+    model = config.model
+    curves = [f"transfer-{layer}" for layer in transfer.layers or model.LAYERS[model.FIRST_CUT :]]
+    if transfer.baselines:
+        curves += filter(None, ["no-transfer", model.CURVE_BASELINE])
+    return {
+        curve: {percent: f"{curve}-{percent}" for percent in transfer.percents} for curve in curves
+    }
+
+
+def _experiment_routes(config: Config, order: Sequence[str]) -> dict[str, Route]:
+    transfer, layers = config.study.transfer, config.model.LAYERS
+
+    def at(registry: str, tested_at: Sequence[str], arrives: tuple[str, ...] = ()) -> Route:
+        # These models visit other registries, so they keep to public words if there is a list.
+        words: VocabularyKind = "public" if config.vocabulary.public else "own"
+        return Route(
+            (Leg((registry,), arrives=arrives),),
+            words,
+            shared_model=True,
+            tested_at=tuple(tested_at),
+        )
+
+    routes = {source_arm(name): at(name, order) for name in order if config.study.matrix}
+    if not transfer:
+        return routes
+    source, target = transfer.source, transfer.target
+    routes.setdefault(source_arm(source), at(source, (source, target)))
+    for curve, arms in curve_arms(config, transfer).items():
+        if curve.startswith("transfer-"):
+            arrives = layers[: layers.index(curve.removeprefix("transfer-")) + 1]
+            route = replace(at(target, (source, target), arrives), parent=source_arm(source))
+        else:
+            route = replace(
+                at(target, (target,)), baseline=None if curve == "no-transfer" else curve
+            )
+        routes |= {arm: replace(route, percent=percent) for percent, arm in arms.items()}
+    return routes
+
+
+def plan_routes(config: Config, registries: Sequence[str]) -> dict[str, Route]:
+    """Each arm's route. A parent comes before the arms that start from it."""
+    order = config.train.order or registries
+    known = _study_routes(config, order)
+    return {**{arm: known[arm] for arm in config.arms}, **_experiment_routes(config, order)}

@@ -1,21 +1,25 @@
-"""When a leg ends, and which steps each of its hops takes."""
+"""When a leg ends, which steps each of its hops takes, and at what rate."""
 
 from __future__ import annotations
 
 import math
 from fractions import Fraction
 
+from hpctl.config.schema import Train
+
 
 class Schedule:
-    def __init__(self, hop_epochs: float, max_epochs: int, patience: int) -> None:
+    def __init__(self, hop_epochs: float, settings: Train) -> None:
         # As a fraction, ten hops of 0.1 make exactly one epoch.
         self._hop_epochs = Fraction(hop_epochs).limit_denominator(10_000)
-        self._max_epochs, self._patience = max_epochs, patience
-        self._cycles = self._best_cycle = 0
+        self._settings = settings
+        self._cycles = self._best_cycle = self._waited = 0
+        self.rate = settings.optimizer.rate
+        self._out_of_patience = False
         self.best_loss = math.inf
 
     def _epochs_after(self, cycles: int) -> Fraction:
-        return min(cycles * self._hop_epochs, Fraction(self._max_epochs))
+        return min(cycles * self._hop_epochs, Fraction(self._settings.max_epochs))
 
     @property
     def epochs(self) -> float:
@@ -33,11 +37,15 @@ class Schedule:
     def end_cycle(self, loss: float) -> bool:
         """Record the cycle's validation loss, and say whether it is the best so far."""
         self._cycles += 1
+        self._waited += 1
         if loss < self.best_loss:
-            self.best_loss, self._best_cycle = loss, self._cycles
+            self.best_loss, self._best_cycle, self._waited = loss, self._cycles, 0
+        if self._waited * self._hop_epochs >= self._settings.patience:
+            optimizer = self._settings.optimizer
+            self.rate, self._waited = self.rate * optimizer.decay, 0
+            self._out_of_patience = self.rate < optimizer.min_learning_rate
         return self._best_cycle == self._cycles
 
     @property
     def finished(self) -> bool:
-        waited = (self._cycles - self._best_cycle) * self._hop_epochs
-        return waited >= self._patience or self.epochs >= self._max_epochs
+        return self._out_of_patience or self.epochs >= self._settings.max_epochs

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from hpctl.config.schema import POOLED, Config
+from hpctl.config.section import POOLED
 from hpctl.models.base import Terms
 from hpctl.parallel.group import SharedError
 from hpctl.parallel.layout import Layout
+from hpctl.problems.base import Problem
 from hpctl.shards.reader import RegistryShards
 from hpctl.strategies.routes import Route, VocabularyKind
 from hpctl.text.public import public_words
@@ -25,9 +26,10 @@ class Agreement:
     """Every rank must make the same calls in the same order, since they may exchange lists."""
 
     def __init__(
-        self, config: Config, layout: Layout, shards_of: Callable[[str], RegistryShards]
+        self, problem: Problem, layout: Layout, shards_of: Callable[[str], RegistryShards]
     ) -> None:
-        self._config, self._layout, self._shards_of = config, layout, shards_of
+        self._problem, self._config = problem, problem.config
+        self._layout, self._shards_of = layout, shards_of
 
     def _exchange(self, offer: Callable[[str], Any]) -> dict[str, Any]:
         """What each registry's leader offers, by registry."""
@@ -36,29 +38,25 @@ class Agreement:
         return {name: offered for share in shares for name, offered in share.items()}
 
     def _own_words(self, registry: str) -> list[str]:
-        counts = self._shards_of(registry).training_reports_per_word()
+        counts = self._shards_of(registry).per_word("reports")
         return _frequent(counts, self._config.vocabulary.min_reports)
 
     def _public_words(self, registry: str) -> list[str]:
         settings = self._config.vocabulary
         assert settings.public
-        counts = self._shards_of(registry).training_cases_per_word()
+        counts = self._shards_of(registry).per_word("cases")
         return sorted(public_words(settings.public, _frequent(counts, settings.min_cases)))
 
     def _own_labels(self, registry: str) -> dict[str, list[str]]:
-        shards = self._shards_of(registry)
-        return {
-            task: sorted(shards.training_labels(k))
-            for k, task in enumerate(self._config.data.tasks)
-        }
+        return self._problem.training_labels(self._shards_of(registry))
 
     @cached_property
     def _labels(self) -> dict[str, list[str]]:
-        offers = self._exchange(self._own_labels).values()
-        labels = {task: _union(offer[task] for offer in offers) for task in self._config.data.tasks}
+        offers = list(self._exchange(self._own_labels).values())
+        labels = {task: _union(offer[task] for offer in offers) for task in offers[0]}
         for task, names in labels.items():
             if not names:
-                raise SharedError(f"data.tasks: column '{task}' is empty in every training report.")
+                raise SharedError(self._problem.no_labels(task))
         return labels
 
     @cached_property
@@ -72,7 +70,7 @@ class Agreement:
     @cached_property
     def _pooled(self) -> Vocabulary:
         """For the centralized arm alone, since this shows every word of every registry."""
-        counts = self._exchange(lambda name: self._shards_of(name).training_reports_per_word())
+        counts = self._exchange(lambda name: self._shards_of(name).per_word("reports"))
         pooled = sum(map(Counter, counts.values()), Counter[str]())
         return Vocabulary(_frequent(pooled, self._config.vocabulary.min_reports))
 
@@ -81,7 +79,7 @@ class Agreement:
         if kind == "own":
             return {name: Vocabulary(self._own_words(name)) for name in self._layout.own}
         if kind == "public":
-            shared = Vocabulary(_union(self._public_offers.values()))
+            shared = Vocabulary(_union(self._public_offers.values()), public=True)
         else:
             shared = self._corpus if kind == "corpus" else self._pooled
         return dict.fromkeys([*self._layout.own, POOLED], shared)

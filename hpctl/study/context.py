@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 
 from hpctl.config.schema import Config
 from hpctl.events import EventLog
-from hpctl.models.mtcnn import MTCNN
 from hpctl.parallel.group import Group
+from hpctl.problems import problem_for
+from hpctl.problems.base import Problem
 from hpctl.shards.reader import RegistryShards
 from hpctl.storage import file_digest, value_digest
-from hpctl.strategies.routes import Route, plan_route
+from hpctl.strategies.routes import plan_routes
 from hpctl.study.agreement import Agreement
 from hpctl.study.folder import RunFolder, owner_only
 from hpctl.study.prepare import Prepared, prepare
@@ -24,41 +24,33 @@ from hpctl.training.devices import choose_device
 
 @dataclass
 class Context:
-    config: Config
+    problem: Problem
     folder: RunFolder
     log: EventLog
     prepared: Prepared
 
     def __post_init__(self) -> None:
+        self.config = self.problem.config
         self.layout, self.world = self.prepared.layout, self.prepared.layout.world
-        self.agreement = Agreement(self.config, self.layout, self.shards_of)
-        self._open: dict[str, RegistryShards] = {}
-        train = self.config.train
-        devices = self.world.together(
-            lambda: str(choose_device(train.device, self.layout.node_rank))
-        )
+        self.agreement = Agreement(self.problem, self.layout, self.shards_of)
+        self.routes = plan_routes(self.config, self.layout.registries)
+        wanted, node_rank = self.config.train.device, self.layout.node_rank
+        devices = self.world.together(lambda: str(choose_device(wanted, node_rank)))
         self.device = torch.device(devices[self.world.rank])
-        self.routes: dict[str, Route] = {
-            arm: plan_route(
-                arm, train.order or self.layout.registries, MTCNN.GROUPS, train.hop_epochs
-            )
-            for arm in self.config.arms
-        }
+        public = self.config.vocabulary.public
+        used = any(route.vocabulary == "public" for route in self.routes.values())
+        self._public_list_digest = self.world.from_leader(
+            lambda: public and used and file_digest(public)
+        )
+        self.frozen_inputs = self.world.from_leader(self.problem.frozen_inputs)
 
-    def shards_of(self, registry: str) -> RegistryShards:
-        if registry not in self._open:
-            self._open[registry] = RegistryShards(registry, self.folder.registry_shards(registry))
-        return self._open[registry]
+    def shards_of(self, registry: str, percent: int = 100) -> RegistryShards:
+        return RegistryShards.open(self.folder.registry_shards(registry)).with_percent(
+            percent, self.config.seed
+        )
 
-    def close(self) -> None:
-        for shards in self._open.values():
-            shards.close()
-
-    @cached_property
-    def _public_list_digest(self) -> str:
-        path = self.config.vocabulary.public
-        assert path
-        return self.world.from_leader(lambda: file_digest(path))
+    def threads(self, all_at_work: bool) -> int:
+        return self.config.train.threads or self.layout.threads(all_at_work)
 
     def model_digest(self, arm: str) -> str:
         """Of all that decides an arm's models, and nothing that only decides the speed.
@@ -71,6 +63,8 @@ class Context:
             if route.vocabulary == "public"
             else config.vocabulary.min_reports
         )
+        by_content = {"word_vectors", "encoder"}
+        settings = config.model.model_dump(mode="json", exclude=by_content, exclude_defaults=True)
         elsewhere = {"allreduce", "device", "threads", "order", "hop_epochs"}
         return value_digest(
             [
@@ -78,7 +72,9 @@ class Context:
                 config.seed,
                 words,
                 [[leg.hops, leg.hop_epochs, leg.arrives] for leg in route.legs],
-                config.model.model_dump(mode="json", exclude_defaults=True),
+                [route.percent, route.baseline, route.changes],
+                route.parent and self.model_digest(route.parent),
+                [config.model.name, settings, self.frozen_inputs],
                 config.train.model_dump(mode="json", exclude=elsewhere, exclude_defaults=True),
             ]
         )
@@ -89,8 +85,6 @@ def open_context(config: Config, world: Group) -> Iterator[Context]:
     """Prepare the shards, or check those that are there."""
     folder = RunFolder(config.output)
     log = EventLog(folder.events, world.rank)
-    with (
-        owner_only(),
-        closing(Context(config, folder, log, prepare(config, folder, world, log))) as context,
-    ):
-        yield context
+    problem = problem_for(config, folder.features)
+    with owner_only():
+        yield Context(problem, folder, log, prepare(problem, folder, world, log))

@@ -25,11 +25,15 @@ def _share(tokens: Mapping[str, int], words: Container[str]) -> float:
 
 def report_coverage(context: Context) -> None:
     rows = []
-    for kind in dict.fromkeys(route.vocabulary for route in context.routes.values()):
+    for kind in dict.fromkeys(
+        route.vocabulary for route in context.routes.values() if not route.tested_at
+    ):
         vocabularies = context.agreement.vocabularies(kind)
         own = []
         for name in context.layout.own if context.layout.group.is_leader else []:
-            train, val = map(context.shards_of(name).tokens_per_word, ("train", "val"))
+            train, val = (
+                context.shards_of(name).per_word("tokens", split) for split in ("train", "val")
+            )
             words = set(vocabularies[name].words[1:])
             allowed = context.agreement.trainable_words(kind, name)
             trained = (words if allowed is None else allowed) & train.keys()

@@ -4,83 +4,127 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from hpctl.evaluation.bootstrap import Bootstrap
-from hpctl.evaluation.predictions import prediction_columns, read_predictions
 from hpctl.evaluation.results import Difference, Result, score_arms
 from hpctl.models.bundle import load_bundle
-from hpctl.parallel.group import SharedError
-from hpctl.shards.examples import Examples
+from hpctl.parallel.group import Group, SharedError
+from hpctl.problems.base import Row
+from hpctl.shards.examples import Reports
 from hpctl.storage import atomic, value_digest, write_csv, write_rows
 from hpctl.study.context import Context
 from hpctl.study.train import bundle_folder
-from hpctl.training.loop import scoring_batches
 
 
-def _prediction_rows(context: Context, arm: str, registry: str) -> Iterator[list[object]]:
-    folder = bundle_folder(context.folder.model(arm), context.routes[arm], registry)
-    model = load_bundle(folder).to(context.device).eval()
-    model.use_threads(context.config.train.threads or context.layout.threads(all_at_work=True))
-    terms, shards = model.terms, [context.shards_of(registry)]
-    examples = Examples(shards, "test", terms.vocabulary, terms.labels, model.settings.max_tokens)
-    ids, cases, truths = examples.column("ids"), examples.column("cases"), examples.true_labels()
-    for indices in scoring_batches(examples, context.layout.group):
-        answers = zip(*model.predict(examples.batch(indices)).values(), strict=True)
-        for index, answer in zip(indices, answers, strict=True):
-            row: list[object] = [ids[index], cases[index], registry]
-            for true, (label, confidence) in zip(truths[index], answer, strict=True):
-                row += [true, label, round(confidence, 6)]
-            yield row
+def _tested_at(context: Context, arm: str) -> list[str]:
+    names = context.routes[arm].tested_at or context.layout.registries
+    return [name for name in sorted(names) if context.prepared.census[name]["kept"]["test"]]
 
 
-def _predict(context: Context, arm: str) -> None:
-    folder, world, layout = context.folder, context.world, context.layout
-    output, digest = folder.predictions(arm), context.model_digest(arm)
-    if world.from_leader(lambda: folder.is_current(output, digest)):
-        return
-    if not world.from_leader(lambda: folder.is_current(folder.model(arm), digest)):
-        raise SharedError(
-            f"{folder.model(arm)} is not trained for this config. Run `hpctl train` first."
+def _tables(context: Context, arm: str) -> dict[str, Path]:
+    return {kind: context.folder.table(kind, arm) for kind in context.problem.tables()}
+
+
+def _predictions_digest(context: Context, arm: str) -> str:
+    return value_digest([context.model_digest(arm), _tested_at(context, arm)])
+
+
+def _part(context: Context, table: Path, registry: str, rank: int) -> Path:
+    return table.with_name(
+        f"{table.name}.{context.layout.registries.index(registry)}.{rank}.partial"
+    )
+
+
+def _rows(context: Context, arm: str, registry: str, turn: int) -> Iterator[Row]:
+    route, problem, group = context.routes[arm], context.problem, context.layout.group
+    reports = Reports([context.shards_of(registry)], "test")
+    if not route.baseline:
+        model = load_bundle(bundle_folder(context.folder.model(arm), route, registry)).to(
+            context.device
         )
+        model.use_threads(context.threads(all_at_work=True))
+        yield from problem.predict(model, reports, registry, group)
+    elif turn % group.size == group.rank:  # a baseline is fitted on one rank, so they take turns
+        fitted = problem.fit_baseline(route.baseline, context.shards_of(registry, route.percent))
+        yield from problem.predict(fitted, reports, registry, Group())
 
-    def part(registry: str, rank: int) -> Path:
-        return output.with_name(f"{output.name}.{layout.registries.index(registry)}.{rank}.partial")
 
-    def write_parts() -> None:
-        output.parent.mkdir(exist_ok=True)
-        for registry in layout.own:
-            with part(registry, world.rank).open("w", encoding="utf-8", newline="") as file:
-                write_rows(file, _prediction_rows(context, arm, registry))
+def _write_parts(context: Context, arms: list[str]) -> None:
+    jobs = [
+        (arm, name)
+        for arm in arms
+        for name in _tested_at(context, arm)
+        if name in context.layout.own
+    ]
+    for turn, (arm, registry) in enumerate(jobs):
+        with ExitStack() as stack:
+            files = {}
+            for kind, table in _tables(context, arm).items():
+                table.parent.mkdir(exist_ok=True)
+                part = _part(context, table, registry, context.world.rank)
+                files[kind] = stack.enter_context(part.open("w", encoding="utf-8", newline=""))
+            for kind, row in _rows(context, arm, registry, turn):
+                write_rows(files[kind], [row])
 
-    world.together(write_parts)
-    if world.is_leader:
-        folder.make_way(output)
-        with atomic(output) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            write_rows(file, [prediction_columns(context.config.data.tasks)])
-            for registry in layout.registries:
-                for rank in layout.ranks_of[registry]:
-                    with part(registry, rank).open(encoding="utf-8", newline="") as rows:
+
+def _join_parts(context: Context, arm: str, digest: str) -> None:
+    for kind, table in _tables(context, arm).items():
+        context.folder.make_way(table)
+        with atomic(table) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+            write_rows(file, [context.problem.tables()[kind]])
+            for registry in _tested_at(context, arm):
+                for rank in context.layout.ranks_of[registry]:
+                    part = _part(context, table, registry, rank)
+                    with part.open(encoding="utf-8", newline="") as rows:
                         shutil.copyfileobj(rows, file)
-                    part(registry, rank).unlink()
-        folder.stamp(output, digest)
+                    part.unlink()
+        context.folder.stamp(table, digest)
+
+
+def _predict(context: Context) -> None:
+    folder, world = context.folder, context.world
+    digests = {arm: _predictions_digest(context, arm) for arm in context.routes}
+
+    def outdated() -> list[str]:
+        tables = {arm: _tables(context, arm).values() for arm in digests}
+        arms = [
+            arm
+            for arm in digests
+            if not all(folder.is_current(table, digests[arm]) for table in tables[arm])
+        ]
+        for arm in arms:
+            if not _tested_at(context, arm):
+                raise SharedError(
+                    f"The test split is empty for arm {arm}. Add test reports, or use `hpctl train` alone."
+                )
+            if not (
+                context.routes[arm].baseline
+                or folder.is_current(folder.model(arm), context.model_digest(arm))
+            ):
+                raise SharedError(
+                    f"{folder.model(arm)} is not trained for this config. Run `hpctl train` first."
+                )
+        return arms
+
+    arms = world.from_leader(outdated)
+    world.together(lambda: _write_parts(context, arms))
+    world.from_leader(lambda: [_join_parts(context, arm, digests[arm]) for arm in arms])
 
 
 def results_digest(context: Context) -> str:
-    models = [[arm, context.model_digest(arm)] for arm in context.routes]
-    return value_digest([models, context.config.evaluate.model_dump(exclude_defaults=True)])
+    predictions = [[arm, _predictions_digest(context, arm)] for arm in context.routes]
+    return value_digest([predictions, context.config.evaluate.model_dump(exclude_defaults=True)])
 
 
 def evaluate(context: Context) -> None:
     config, folder, world = context.config, context.folder, context.world
-    if not any(census["kept"]["test"] for census in context.prepared.census.values()):
-        raise SharedError("The test split is empty. Add test reports, or use `hpctl train` alone.")
-    for arm in context.routes:
-        _predict(context, arm)
+    _predict(context)
     digest, outputs = results_digest(context), (folder.differences, folder.results)
     if world.from_leader(lambda: all(folder.is_current(output, digest) for output in outputs)):
         return
-    arms = {arm: read_predictions(folder.predictions(arm)) for arm in context.routes}
+    arms = {arm: context.problem.read_predictions(_tables(context, arm)) for arm in context.routes}
     bootstrap = Bootstrap(world, config.evaluate.resamples, config.seed)
     results, differences = score_arms(arms, bootstrap, config.evaluate.unit)
     if world.is_leader:

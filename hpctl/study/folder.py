@@ -29,6 +29,7 @@ class RunFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.shards = root / "shards"
+        self.features = root / "features"
         self.events = root / "events"
         self.record = root / "run.json"
         self.results = root / "results.csv"
@@ -44,8 +45,9 @@ class RunFolder:
     def model(self, arm: str) -> Path:
         return self.root / "models" / folder_name(arm)
 
-    def predictions(self, arm: str) -> Path:
-        return self.root / "predictions" / f"{folder_name(arm)}.csv"
+    def table(self, kind: str, arm: str) -> Path:
+        """``predictions``, or another table that predicting writes."""
+        return self.root / kind / f"{folder_name(arm)}.csv"
 
     def create(self) -> None:
         """For its owner alone. A folder that holds other things is left as it is."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import cast
 
@@ -12,6 +14,7 @@ from hpctl.errors import did_you_mean
 from hpctl.events import EventLog
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import Layout
+from hpctl.problems.base import Problem
 from hpctl.shards.reader import verify_shards, write_index
 from hpctl.shards.writer import RegistryWriter
 from hpctl.storage import (
@@ -23,7 +26,6 @@ from hpctl.storage import (
     value_digest,
 )
 from hpctl.study.folder import RunFolder
-from hpctl.text.tokens import TOKENISER
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,16 @@ class Prepared:
     digest: str  # of everything that the shards depend on
 
 
-def _digest(config: Config, world: Group) -> str:
+def _digest(problem: Problem, world: Group) -> str:
     """By the files' content, so that a study can move without being done again."""
+    config = problem.config
     sources = sources_of(config.data)
 
     def own_share() -> list[object]:
         return [
             [
                 source.registry,
+                source.format,
                 source.columns.model_dump(exclude_defaults=True),
                 [[file_digest(path), split] for path, split in source.files],
             ]
@@ -50,7 +54,7 @@ def _digest(config: Config, world: Group) -> str:
     files = [entry for share in world.together(own_share) for entry in share]
     apart = {"reports", "registries", "columns", "shard_reports"}
     settings = config.data.model_dump(mode="json", exclude=apart, exclude_defaults=True)
-    return value_digest([files, settings, TOKENISER, FORMAT_VERSIONS["shard"]])
+    return value_digest([files, settings, problem.TOKENISER, FORMAT_VERSIONS["shard"]])
 
 
 def _census(config: Config, world: Group) -> dict[str, Census]:
@@ -60,53 +64,64 @@ def _census(config: Config, world: Group) -> dict[str, Census]:
     return dict(sorted(entry for share in shares for found in share for entry in found.items()))
 
 
-def _check_order(order: list[str], registries: list[str]) -> None:
-    for name in order:
-        if name not in registries:
-            raise SharedError(
-                f"train.order: registry '{name}' is empty or not in the data."
-                f"{did_you_mean(name, registries)}"
-            )
+def _check_names(config: Config, registries: list[str]) -> None:
+    order, transfer = config.train.order, config.study.transfer
+    named = {
+        "train.order": order,
+        "study.transfer": [transfer.source, transfer.target] if transfer else [],
+    }
+    for key, names in named.items():
+        for name in names:
+            if name not in registries:
+                hint = did_you_mean(name, registries)
+                raise SharedError(f"{key}: registry '{name}' is empty or not in the data.{hint}")
     for name in registries if order else []:
         if name not in order:
             raise SharedError(f"train.order leaves out registry '{name}'. List every registry.")
 
 
 def _write_shards(
-    config: Config, folder: RunFolder, layout: Layout, census: dict[str, Census]
+    problem: Problem, folder: RunFolder, layout: Layout, census: dict[str, Census]
 ) -> None:
-    building, group = partial_path(folder.shards), layout.group
-    writers = {
-        name: RegistryWriter(
-            building / folder_name(name),
-            sum(census[name]["kept"].values()),
-            config.data.shard_reports,
-            group.rank,
-            group.size,
-        )
-        for name in layout.own
-    }
-    for source in sources_of(config.data):
-        if source.registry is None or source.registry in writers:
-            for report in read_reports(source, config.data):
-                if report.registry in writers and not report.dropped:
-                    writers[report.registry].add(report)
-    for name, writer in writers.items():
-        shares = group.gather(writer.finish())
-        if group.is_leader:
+    """Also adds to the census what encoding had to note."""
+    building, group, data = partial_path(folder.shards), layout.group, problem.config.data
+
+    def write_own_share() -> dict[str, tuple[dict[str, str], dict[str, int]]]:
+        writers = {}
+        for name in layout.own:
+            shards = math.ceil(sum(census[name]["kept"].values()) / data.shard_reports)
+            writers[name] = RegistryWriter(
+                building / folder_name(name), problem.encode, shards, group.rank, group.size
+            )
+        for source in sources_of(data):
+            if source.registry is None or source.registry in writers:
+                for report in read_reports(source, data):
+                    if report.registry in writers and not report.dropped:
+                        writers[report.registry].add(report)
+        return {name: (writer.finish(), writer.notes) for name, writer in writers.items()}
+
+    shares = layout.world.together(write_own_share)
+    for name in census:
+        parts = [share[name] for share in shares if name in share]
+        notes = sum((Counter(notes) for _, notes in parts), Counter(census[name]["notes"]))
+        census[name]["notes"] = dict(sorted(notes.items()))
+        if layout.world.rank == layout.leader_of(name):
             write_index(
-                building / folder_name(name), {k: v for share in shares for k, v in share.items()}
+                building / folder_name(name),
+                {k: v for digests, _ in parts for k, v in digests.items()},
             )
 
 
 def _describe(name: str, census: Census) -> str:
     kept = ", ".join(f"{count:,} {split}" for split, count in census["kept"].items())
     dropped = "".join(f"; {count:,} dropped ({why})" for why, count in census["dropped"].items())
-    return f"{name}: {kept} reports{dropped}"
+    notes = "".join(f"\n  {count:,} {note}" for note, count in census["notes"].items())
+    return f"{name}: {kept} reports{dropped}{notes}"
 
 
-def prepare(config: Config, folder: RunFolder, world: Group, log: EventLog) -> Prepared:
-    digest = _digest(config, world)
+def prepare(problem: Problem, folder: RunFolder, world: Group, log: EventLog) -> Prepared:
+    config = problem.config
+    digest = _digest(problem, world)
     current = world.from_leader(lambda: folder.is_current(folder.shards, digest))
     if current:
         census = cast(
@@ -114,14 +129,14 @@ def prepare(config: Config, folder: RunFolder, world: Group, log: EventLog) -> P
         )
     else:
         census = _census(config, world)
-    _check_order(config.train.order, list(census))
+    _check_names(config, list(census))
     layout = Layout(world, list(census))
     world.from_leader(folder.create)
     if not current:
         world.from_leader(lambda: folder.make_way(folder.shards))
-        _write_shards(config, folder, layout, census)
+        _write_shards(problem, folder, layout, census)
         world.barrier()
-        if _digest(config, world) != digest:
+        if _digest(problem, world) != digest:
             raise SharedError("A report file changed while it was being read. Run again.")
         if world.is_leader:
             publish(folder.shards)

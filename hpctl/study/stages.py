@@ -13,13 +13,14 @@ from hpctl.evaluation.results import read_differences, read_results
 from hpctl.parallel.allreduce import choose_backend
 from hpctl.parallel.group import Group, SharedError
 from hpctl.report.page import write_page
-from hpctl.report.tables import summary_tables
+from hpctl.report.tables import study_tables
 from hpctl.report.terminal import print_tables
 from hpctl.storage import write_json
 from hpctl.study.context import Context, open_context
 from hpctl.study.coverage import report_coverage
 from hpctl.study.evaluate import evaluate, results_digest
-from hpctl.study.train import train_arm
+from hpctl.study.features import cache_features
+from hpctl.study.train import train_arms
 from hpctl.version import __version__
 
 STAGES = ("prepare", "train", "evaluate", "report")
@@ -42,7 +43,8 @@ def _record_run(context: Context, backend: str) -> None:
 
 
 def _show_results(context: Context, with_page: bool) -> None:
-    folder, digest, note = context.folder, results_digest(context), context.config.study.note
+    folder, digest = context.folder, results_digest(context)
+    note = f"{context.config.study.note} {context.problem.note}".strip()
 
     def show() -> None:
         if not all(
@@ -51,11 +53,13 @@ def _show_results(context: Context, with_page: bool) -> None:
             raise SharedError(
                 f"{folder.results} is not there for this config. Run `hpctl evaluate` first."
             )
-        tables = summary_tables(read_results(folder.results), read_differences(folder.differences))
+        tables = study_tables(
+            context.config, read_results(folder.results), read_differences(folder.differences)
+        )
         print_tables(tables)
         print(f"\n{note}".rstrip(), f"Results: {folder.results}", sep="\n", flush=True)
         if with_page:
-            write_page(folder.page, context.config, tables)
+            write_page(folder.page, context.config, note, tables)
             print(f"Report: {folder.page}", flush=True)
 
     context.world.from_leader(show)
@@ -72,10 +76,11 @@ def run_stages(
     with open_context(config, world) as context:
         if "prepare" in stages:
             report_coverage(context)
+        if set(stages) != {"report"}:
+            cache_features(context)
         if "train" in stages:
             world.from_leader(lambda: _record_run(context, backend))
-            for arm in context.routes:
-                train_arm(context, arm, backend)
+            train_arms(context, backend)
         if "evaluate" in stages:
             evaluate(context)
         if "evaluate" in stages or "report" in stages:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from hpctl.config.schema import POOLED
-from hpctl.models.bundle import save_bundle
-from hpctl.models.mtcnn import MTCNN
-from hpctl.shards.examples import Examples
+from hpctl.config.section import POOLED
+from hpctl.models.base import Model
+from hpctl.models.bundle import load_bundle, new_model, save_bundle
+from hpctl.parallel.group import Group
+from hpctl.parallel.layout import Layout
+from hpctl.shards.examples import Examples, Reports
 from hpctl.storage import folder_name, partial_path, publish
 from hpctl.strategies.executor import Executor
 from hpctl.strategies.routes import Route
+from hpctl.study.agreement import Agreement
 from hpctl.study.context import Context
+from hpctl.text.vocabulary import Vocabulary
 
 
 def bundle_folder(arm_folder: Path, route: Route, registry: str) -> Path:
@@ -22,38 +28,52 @@ def bundle_folder(arm_folder: Path, route: Route, registry: str) -> Path:
 
 class ArmMaterials:
     def __init__(self, context: Context, route: Route) -> None:
-        self._context, self._kind = context, route.vocabulary
-        self._terms, self._device = context.agreement.terms(route), context.device
+        self._context, self._route = context, route
+        self._shards_of = partial(context.shards_of, percent=route.percent)
+        self.layout, self._agreement = context.layout, context.agreement
+        if route.home:
+            self.layout = Layout(Group(), [route.home])
+            self._agreement = Agreement(context.problem, self.layout, self._shards_of)
+        self._terms = self._agreement.terms(route)
 
-    def new_model(self, registry: str) -> MTCNN:
-        config = self._context.config
-        return MTCNN(config.model, self._terms[registry], config.seed).to(self._device)
+    def new_model(self, registry: str) -> Model:
+        context, route, terms = self._context, self._route, self._terms[registry]
+        parent = load_bundle(context.folder.model(route.parent)) if route.parent else None
+        if parent:
+            words = [*terms.vocabulary.words, *parent.terms.vocabulary.words]
+            terms = replace(terms, vocabulary=Vocabulary(words, terms.vocabulary.public))
+        model = new_model(
+            context.problem.settings.model_copy(update=route.changes), terms, context.config.seed
+        )
+        if parent:
+            model.inherit(parent, route.legs[0].arrives)
+        return model.to(context.device)
 
-    def examples(self, registry: str, split: str) -> Examples:
-        context, terms = self._context, self._terms[registry]
-        names = context.layout.registries if registry == POOLED else [registry]
-        only = context.agreement.trainable_words(self._kind, registry) if split == "train" else None
-        shards = [context.shards_of(name) for name in names]
-        return Examples(
-            shards, split, terms.vocabulary, terms.labels, context.config.model.max_tokens, only
+    def examples(self, model: Model, registry: str, split: str) -> Examples:
+        names = self.layout.registries if registry == POOLED else [registry]
+        only = (
+            self._agreement.trainable_words(self._route.vocabulary, registry)
+            if split == "train"
+            else None
+        )
+        return self._context.problem.examples(
+            model, Reports(list(map(self._shards_of, names)), split), only
         )
 
 
-def train_arm(context: Context, arm: str, backend: str) -> None:
-    folder, world, route = context.folder, context.world, context.routes[arm]
-    output, digest, start = folder.model(arm), context.model_digest(arm), time.monotonic()
-    if world.from_leader(lambda: folder.is_current(output, digest)):
-        if world.is_leader:
-            context.log.record("skipped", f"{arm}: already trained", arm=arm)
-        return
+def _train(context: Context, arm: str, digest: str, backend: str, threads: int) -> None:
+    route, output, start = context.routes[arm], context.folder.model(arm), time.monotonic()
     materials = ArmMaterials(context, route)
-    world.from_leader(lambda: folder.make_way(output))
-    executor = Executor(context.config, context.layout, backend, context.log, arm, materials)
+    ranks = materials.layout.world
+    ranks.from_leader(lambda: context.folder.make_way(output))
+    executor = Executor(
+        context.config, materials.layout, backend, context.log, arm, materials, threads
+    )
     for trained in executor.run(route):
-        assert isinstance(trained.model, MTCNN)
         training = {
             "arm": arm,
             "vocabulary": route.vocabulary,
+            "labels": "weak" if context.config.data.weak_labels else "given",
             "epochs": trained.epochs,
             "validation_loss": trained.validation_loss,
             "inputs": digest,
@@ -61,9 +81,36 @@ def train_arm(context: Context, arm: str, backend: str) -> None:
         save_bundle(
             bundle_folder(partial_path(output), route, trained.leg.hops[0]), trained.model, training
         )
-    world.barrier()
-    if world.is_leader:
+    ranks.barrier()
+    if ranks.is_leader:
         publish(output)
-        folder.stamp(output, digest)
+        context.folder.stamp(output, digest)
         seconds = round(time.monotonic() - start, 1)
         context.log.record("trained", f"{arm}: trained in {seconds} s", arm=arm, seconds=seconds)
+
+
+def train_arms(context: Context, backend: str) -> None:
+    folder, world, layout, routes = context.folder, context.world, context.layout, context.routes
+    digests = {
+        arm: context.model_digest(arm) for arm, route in routes.items() if not route.baseline
+    }
+    done = world.from_leader(
+        lambda: [arm for arm in digests if folder.is_current(folder.model(arm), digests[arm])]
+    )
+    for arm in done if world.is_leader else []:
+        context.log.record("skipped", f"{arm}: already trained", arm=arm)
+    waiting = [arm for arm in digests if arm not in done]
+    for arm in waiting:
+        if not routes[arm].home:
+            _train(context, arm, digests[arm], backend, context.threads(routes[arm].independent))
+
+    # An experiment's arms take one rank each, of the group that plays their registry. Parents go first.
+    for with_parent in (False, True):
+        arms = [
+            arm for arm in waiting if routes[arm].home and bool(routes[arm].parent) == with_parent
+        ]
+        threads = context.threads(all_at_work=len({routes[arm].home for arm in arms}) > 1)
+        own = [arm for arm in arms if routes[arm].home in layout.own]
+        for arm in own[layout.group.rank :: layout.group.size]:
+            _train(context, arm, digests[arm], backend, threads)
+        world.barrier()

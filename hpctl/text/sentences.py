@@ -7,6 +7,8 @@ import string
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
 
 import regex
 
@@ -54,6 +56,7 @@ _FIELD_OR_ITEM = re.compile(rf"[^:]{{0,40}}:|{_ITEM.pattern}[.)]\s")
 _SMALL_WORD = regex.compile(r"\p{Ll}++(?![\p{L}\d])")
 
 
+@lru_cache(maxsize=1 << 17)
 def token_form(word: str) -> str:
     """What a vocabulary holds for a token. Every digit is 0, so no date or record number enters.
 
@@ -61,6 +64,18 @@ def token_form(word: str) -> str:
     ('N0b', '0.0')
     """
     return _DIGIT.sub("0", unicodedata.normalize("NFKC", word))
+
+
+def word_shape(form: str) -> str:
+    """The kinds of a token's characters, each run of a kind once.
+
+    >>> word_shape("McDonald"), word_shape("MR00000000")
+    ('XxXx', 'X0')
+    """
+    kinds = (
+        "X" if c.isupper() else "x" if c.isalpha() else "0" if c.isdigit() else "-" for c in form
+    )
+    return "".join(kind for kind, _ in groupby(kinds))
 
 
 def _tokens(text: str) -> list[Token]:

@@ -13,6 +13,10 @@ from hpctl.spans import Span, Token
 OUTSIDE = "O"
 
 
+def tag_names(types: Iterable[str]) -> list[str]:
+    return [OUTSIDE, *(f"{place}-{kind}" for kind in types for place in "BI")]
+
+
 class _Fit(NamedTuple):
     span: Span  # on whole tokens
     given: Span

@@ -13,7 +13,8 @@ from hpctl.text.tokens import UNKNOWN
 class Vocabulary:
     """The unknown token, then words in alphabetical order, which tells nothing of their counts."""
 
-    def __init__(self, words: Iterable[str]) -> None:
+    def __init__(self, words: Iterable[str], public: bool = False) -> None:
+        self.public = public
         self.words = [UNKNOWN, *sorted(set(words) - {UNKNOWN})]
         self._numbers = {word: number for number, word in enumerate(self.words)}
 

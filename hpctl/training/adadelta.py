@@ -44,13 +44,9 @@ class LazyAdadelta:
             for rows in (_as_rows(parameter.detach()) for parameter in self._parameters)
         ]
 
-    def step(self) -> None:
+    def step(self, rate: float) -> None:
         self._steps += 1
-        rate, rho, epsilon = (
-            self._settings.learning_rate,
-            self._settings.rho,
-            self._settings.epsilon,
-        )
+        rho, epsilon = self._settings.rho, self._settings.epsilon
         for parameter, (squares, updates, visited) in zip(
             self._parameters, self._state, strict=True
         ):

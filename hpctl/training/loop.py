@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group
 from hpctl.shards.examples import Examples
 from hpctl.streams import draw_bits, generator, stream_key
-from hpctl.training.adadelta import LazyAdadelta
+from hpctl.training.optimizers import Stepper
 
 # Fixed, so that the rounding of a score does not depend on the rank count.
 _SCORING_BATCH = 128
@@ -32,7 +32,7 @@ class Trainer:
         self._batch_size = settings.batch_size
         self._stream = (seed, name)
         self._parameters = list(model.parameters())
-        self._optimizer = LazyAdadelta(self._parameters, settings.optimizer)
+        self._optimizer = Stepper(self._parameters, settings.optimizer)
         self._epoch, self._order = -1, np.arange(0)
         self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
 
@@ -46,23 +46,21 @@ class Trainer:
         key = np.array([stream_key(*self._stream, "examples", epoch)], np.uint64)
         return indices, draw_bits(key, indices)
 
-    def train(self, steps: Iterable[int], gradient_sum: GradientSum) -> None:
+    def train(self, steps: Iterable[int], rate: float, gradient_sum: GradientSum) -> None:
         """Take these steps. A step's number, counted from the first epoch, decides its batch."""
-        self._model.train()
         for step in steps:
             indices, keys = self._draw(step)
             part = gradient_sum.group.share(len(indices))
-            losses = self._model.losses(self._examples.batch(indices[part], keys[part]))
-            # Dividing by the whole batch's counts makes the ranks' gradients add up to its own.
-            counts = self._model.tensor(np.maximum(self._examples.loss_counts(indices), 1))
             for parameter in self._parameters:
                 parameter.grad = None
-            (losses / counts).sum().backward()
+            loss = self._model.loss(self._examples.batch(indices[part], keys[part]))
+            # Dividing by the whole batch's size makes the ranks' gradients add up to its own.
+            (loss / len(indices)).backward()
             gradient_sum(self._parameters)
-            self._optimizer.step()
+            self._optimizer.step(rate)
 
 
-def scoring_batches(examples: Examples, group: Group) -> Iterator[NDArray[np.int64]]:
+def scoring_batches(examples: Sized, group: Group) -> Iterator[NDArray[np.int64]]:
     """This rank's consecutive part of the examples, in batches that no rank count changes."""
     starts = range(0, len(examples), _SCORING_BATCH)
     for start in starts[group.share(len(starts))]:
@@ -71,11 +69,9 @@ def scoring_batches(examples: Examples, group: Group) -> Iterator[NDArray[np.int
 
 @torch.no_grad()
 def validation_loss(model: Model, examples: Examples, group: Group) -> float:
-    model.eval()
-    counts = examples.loss_counts(np.arange(len(examples)))
     own = [
-        model.losses(examples.batch(indices)).tolist()
+        model.validation_sums(examples.batch(indices))
         for indices in scoring_batches(examples, group)
     ]
-    sums = group.concatenate(np.array(own, np.float64).reshape(-1, len(counts))).sum(axis=0)
-    return float((sums / np.maximum(counts, 1)).sum())
+    sums = np.sum([each for share in group.gather(own) for each in share], axis=0)
+    return model.validation_loss(sums.tolist(), len(examples))

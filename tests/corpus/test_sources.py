@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from hpctl.config.schema import DateWindow, SplitShares
+from hpctl.config.data import DateWindow, SplitShares
 from hpctl.corpus.dates import reason_to_drop
 from hpctl.corpus.splits import deal_split
 from hpctl.errors import UserError

@@ -16,7 +16,10 @@ def test_fast_outputs_and_gradients_match_torch(lengths, hidden, scale, seed):
     random = torch.Generator().manual_seed(seed)
     shapes = [(sum(lengths), 3), (2, 4 * hidden, 3), (2, 4 * hidden, hidden), (2, 4 * hidden)]
     scales = [scale, 1, hidden**-0.5, 1]
-    inputs = [(s * torch.randn(shape, generator=random)).requires_grad_() for s, shape in zip(scales, shapes, strict=True)]
+    inputs = [
+        (s * torch.randn(shape, generator=random)).requires_grad_()
+        for s, shape in zip(scales, shapes, strict=True)
+    ]
     upstream, results = torch.randn(sum(lengths), 2 * hidden, generator=random), []
     for fast in (True, False):
         outputs = bilstm(*inputs, torch.tensor(np.cumsum([0, *lengths])), fast=fast)

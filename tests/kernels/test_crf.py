@@ -23,10 +23,16 @@ def score(path, emissions, moves):
 
 
 @pytest.mark.parametrize("fast", [True, False])
-@given(lengths=st.lists(st.integers(1, 3), min_size=1, max_size=3), scale=st.sampled_from([1, 30]), seed=st.integers(0, 99))
+@given(
+    lengths=st.lists(st.integers(1, 3), min_size=1, max_size=3),
+    scale=st.sampled_from([1, 30]),
+    seed=st.integers(0, 99),
+)
 def test_loss_gradients_and_decoding_match_brute_force(fast, lengths, scale, seed):
     random = torch.Generator().manual_seed(seed)
-    emissions = (scale * torch.randn(sum(lengths), 5, generator=random, dtype=float)).requires_grad_()
+    emissions = (
+        scale * torch.randn(sum(lengths), 5, generator=random, dtype=float)
+    ).requires_grad_()
     moves = torch.randn(6, 6, generator=random, dtype=float).requires_grad_()
     expected, gold, best = 0, [], []
     for sentence in emissions.split(lengths):
@@ -40,7 +46,9 @@ def test_loss_gradients_and_decoding_match_brute_force(fast, lengths, scale, see
     offsets = torch.tensor(np.cumsum([0, *lengths]))
     loss = negative_log_likelihood(emissions, allowed, torch.tensor(gold), offsets, fast=fast)
     torch.testing.assert_close(loss, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(3 * each, [emissions, moves]) for each in (loss, expected)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(3 * each, [emissions, moves]) for each in (loss, expected))
+    )
     assert best_tags(emissions, allowed, offsets).tolist() == best
 
 
@@ -48,4 +56,6 @@ def test_a_very_long_sentence_stays_finite():
     emissions = 20 * torch.randn(3000, 5, generator=torch.Generator().manual_seed(0), dtype=float)
     moves = torch.zeros(6, 6, dtype=float).masked_fill(forbidden_moves(TAGS), -torch.inf)
     arguments = (emissions, moves, torch.zeros(3000, dtype=int), torch.tensor([0, 3000]))
-    torch.testing.assert_close(*(negative_log_likelihood(*arguments, fast=fast) for fast in (True, False)))
+    torch.testing.assert_close(
+        *(negative_log_likelihood(*arguments, fast=fast) for fast in (True, False))
+    )

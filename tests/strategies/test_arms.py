@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import hpctl
-from hpctl.config.schema import SplitShares
+from hpctl.config.data import SplitShares
 from hpctl.corpus.splits import deal_split
 from hpctl.models.bundle import load_bundle
 from hpctl.parallel.group import Group

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 
 import hpctl
-from hpctl.config.schema import SplitShares
+from hpctl.config.data import SplitShares
 from hpctl.corpus.splits import deal_split
 from tests.ranks import events_of, read_csv, weights_of, write_csv
 

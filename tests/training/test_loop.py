@@ -6,7 +6,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from hpctl.config.schema import MTCNNSettings, Train
+from hpctl.config.models import MTCNNSettings
+from hpctl.config.schema import Train
 from hpctl.models.bundle import load_bundle
 from hpctl.models.mtcnn import MTCNN
 from hpctl.parallel.gradients import GradientSum

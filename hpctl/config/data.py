@@ -1,0 +1,111 @@
+"""The config's `data` section: where the reports are, and how to read them."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    Field,
+    PositiveInt,
+    model_validator,
+)
+
+from hpctl.config.section import MEAN, Distinct, InputPath, Section
+
+Format = Literal["csv", "brat", "conll", "jsonl"]
+Variable = Literal["SC", "T", "N", "M", "NE", "PN", "TS", "H", "G"]
+
+
+class Columns(Section):
+    id: str | None = None
+    """The column that identifies a report. By default `report_id`, or else `id`."""
+    case: str | None = None
+    """The column that identifies a case. Without it, each report is a case."""
+    text: str = "text"
+    """The column that holds the report."""
+    registry: str | None = None
+    """The column that names the registry, in one table. Without it, there is one registry."""
+    split: str | None = None
+    """A column of `train`, `val` or `test`. Without it, `data.split` deals the cases."""
+
+
+class SplitShares(Section):
+    val: float = Field(0.16, gt=0, lt=1)
+    """The share of cases for validation."""
+    test: float = Field(0.2, ge=0, lt=1)
+    """The share of cases for testing. The rest are for training."""
+    seed: int = 0
+    """Another seed deals the cases anew. The study's `seed` does not."""
+
+    @model_validator(mode="after")
+    def _leaves_training_cases(self) -> SplitShares:
+        if self.val + self.test >= 1:
+            raise ValueError("val and test leave no cases for training")
+        return self
+
+
+class DateWindow(Section):
+    diagnosis: str
+    """The column with the date of diagnosis."""
+    procedures: list[str] = Field(min_length=1)
+    """Columns with dates of specimen collection or surgery. One near the diagnosis is enough."""
+    days: int = Field(10, ge=0)
+    """The most days between the two, in either direction."""
+    format: str | None = None
+    """A `strptime` format such as `%m/%d/%Y`. Without it, dates start with the year."""
+
+
+class RegistryFiles(Section):
+    format: Format | None = None
+    """The format of these files, if not `data.format`."""
+    reports: InputPath | None = None
+    """All of the registry's reports."""
+    train: InputPath | None = None
+    """Its training reports, in place of `reports`."""
+    val: InputPath | None = None
+    """Its validation reports, with `train`."""
+    test: InputPath | None = None
+    """Its test reports, with `train`."""
+    columns: Columns | None = None
+    """Column names that differ from `data.columns`."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> RegistryFiles:
+        by_split = self.train or self.val or self.test
+        if by_split if self.reports else not (self.train and self.val):
+            raise ValueError("give either reports, or train, val and test")
+        return self
+
+
+class Data(Section):
+    reports: InputPath | None = None
+    """One table with the reports of every registry."""
+    registries: dict[str, RegistryFiles] = {}
+    """Files per registry, in place of `reports`."""
+    format: Format | None = None
+    """The format of the files. By default it is told from their names and content."""
+    columns: Columns = Columns()
+    tasks: Annotated[list[str], Distinct] = []
+    """The classifier's label columns. An empty cell is an unknown label: no loss, no score."""
+    weak_labels: dict[Variable, str] = {}
+    """For the tagger on reports without spans: the column with each variable's recorded value."""
+    split: SplitShares = SplitShares()
+    date_window: DateWindow | None = None
+    shard_reports: PositiveInt = 10_000
+    """About how many reports go in a shard. It bounds memory and changes no result."""
+
+    @property
+    def label_columns(self) -> list[str]:
+        return self.tasks or list(self.weak_labels.values())
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Data:
+        if bool(self.reports) == bool(self.registries):
+            raise ValueError("give either reports (one table) or registries (files per registry)")
+        if MEAN in self.tasks:
+            raise ValueError(f"a task cannot be called '{MEAN}': the results use that name")
+        for task in {self.columns.id or "report_id", self.columns.case, self.columns.text} & set(
+            self.tasks
+        ):
+            raise ValueError(f"column '{task}' cannot be a task: labels leave the registry")
+        return self

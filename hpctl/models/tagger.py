@@ -1,0 +1,200 @@
+"""The BiLSTM-CRF of Lin et al., which tags each token of a sentence in IOB2."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hpctl.config.models import TaggerSettings
+from hpctl.kernels.bilstm import bilstm
+from hpctl.kernels.conv_pool import conv_pool
+from hpctl.kernels.crf import best_tags, negative_log_likelihood
+from hpctl.models.base import AxisNames, Model, Terms, glorot, uniform
+from hpctl.models.pretrained import pretrained_for
+from hpctl.shards.batch import SentenceBatch, offsets_of
+from hpctl.streams import draw_bits, dropout_scales
+from hpctl.text.sentences import SEGMENTER
+from hpctl.text.tags import spans_of, tag_names
+from hpctl.text.vocabulary import Vocabulary
+
+SPAN_TYPES = "types"  # the tagger's one entry among the labels
+_CHARACTER_WIDTHS, _CHARACTER_DIM, _WORD_END_BYTES = (3, 4, 5), 32, 16
+
+
+def forbidden_moves(tags: Sequence[str]) -> Tensor:
+    """[from, to], where the last stands for the sentence's edge. An I- only continues its type."""
+    names = [*tags, "O"]
+    return torch.tensor(
+        [[to.startswith("I-") and to[2:] != at[2:] for to in names] for at in names]
+    )
+
+
+def _linear(seed: int, name: str, outputs: int, inputs: int) -> nn.ParameterDict:
+    return nn.ParameterDict(
+        {"weight": glorot(seed, name, outputs, inputs), "bias": torch.zeros(outputs)}
+    )
+
+
+class Tagger(Model):
+    TOKENISER = SEGMENTER
+    settings: TaggerSettings
+
+    def __init__(self, settings: TaggerSettings, terms: Terms, seed: int) -> None:
+        # With frozen features alone the model needs no word of any report, and keeps none.
+        super().__init__(
+            terms if settings.learns_features else replace(terms, vocabulary=Vocabulary([]))
+        )
+        self.settings, self.tags = settings, tag_names(terms.labels[SPAN_TYPES])
+        self.pretrained = pretrained_for(settings)
+        features, hidden = self.pretrained.dim, settings.hidden_dim
+        if settings.learns_features:
+            filters, dim = settings.character_filters, settings.embedding_dim
+            features += dim + filters * len(_CHARACTER_WIDTHS)
+            self.embedding = nn.ParameterDict(
+                {"weight": uniform(seed, "words", 0.2, len(terms.vocabulary), dim)}
+            )
+            # Characters are bytes of UTF-8, so there is no alphabet to agree on or to leak.
+            self.characters = nn.ParameterDict(
+                {
+                    "bytes": uniform(seed, "bytes", 0.5, 256, _CHARACTER_DIM),
+                    "weight": uniform(
+                        seed, "characters", 0.1, filters, sum(_CHARACTER_WIDTHS), _CHARACTER_DIM
+                    ),
+                }
+            )
+        self.fc1 = _linear(seed, "fc1", settings.fc1_dim, features)
+        forgetting = torch.tensor([0.0, 1, 0, 0]).repeat_interleave(hidden).repeat(2, 1)
+        self.bilstm = nn.ParameterDict(
+            {
+                "input": uniform(
+                    seed, "input", settings.fc1_dim**-0.5, 2, 4 * hidden, settings.fc1_dim
+                ),
+                "hidden": uniform(seed, "hidden", hidden**-0.5, 2, 4 * hidden, hidden),
+                "bias": forgetting,  # cells start by remembering
+            }
+        )
+        self.fc2 = _linear(seed, "fc2", len(self.tags), 2 * hidden)
+        self._forbidden = forbidden_moves(self.tags)
+        if settings.crf:
+            self.crf = nn.ParameterDict({"moves": torch.zeros(self._forbidden.shape)})
+
+    def axis_names(self) -> AxisNames:
+        states = [*self.tags, "edge"]
+        return {
+            "embedding.weight": [self.terms.vocabulary.words],
+            "fc2.weight": [self.tags],
+            "fc2.bias": [self.tags],
+            "crf.moves": [states, states],
+        }
+
+    def attachments(self) -> dict[str, Path]:
+        return {"word_vectors": self.settings.word_vectors} if self.settings.word_vectors else {}
+
+    def _learned_features(self, batch: SentenceBatch) -> list[Tensor]:
+        words = batch.tokens
+        if batch.keys is not None:
+            lengths = np.diff(batch.offsets)
+            places = np.arange(len(words)) - np.repeat(batch.offsets[:-1], lengths)
+            draws = draw_bits(np.repeat(~batch.keys, lengths), places)
+            words = np.where(draws / 2**64 < self.settings.word_dropout, 0, words)
+        spellings = [form.encode(errors="replace") or b" " for form in batch.forms]
+        # Of a long word, its two ends.
+        spellings = [
+            each[:_WORD_END_BYTES] + each[_WORD_END_BYTES:][-_WORD_END_BYTES:] for each in spellings
+        ]
+        by_form = conv_pool(
+            self.characters["bytes"],
+            self.characters["weight"],
+            _CHARACTER_WIDTHS,
+            self.tensor(np.frombuffer(b"".join(spellings), np.uint8).astype(np.int64)),
+            self.tensor(offsets_of(map(len, spellings))),
+            fast=self.fast,
+        )
+        by_word = functional.embedding(self.tensor(words), self.embedding["weight"], sparse=True)
+        return [by_word, by_form.index_select(0, self.tensor(batch.form_of))]
+
+    def forward(self, batch: SentenceBatch) -> Tensor:
+        """[tokens, tags]. A batch with random keys gets dropout."""
+        sentence_of = self.tensor(
+            np.repeat(np.arange(len(batch.offsets) - 1), np.diff(batch.offsets))
+        )
+
+        def dropout(values: Tensor, layer: int) -> Tensor:
+            """Variational: one mask for all tokens of a sentence."""
+            if batch.keys is None:
+                return values
+            scales = dropout_scales(
+                draw_bits(batch.keys, np.array([layer])), values.shape[1], self.settings.dropout
+            )
+            return values * self.tensor(scales).index_select(0, sentence_of)
+
+        parts = [self.tensor(batch.pretrained).float()] if self.pretrained.dim else []
+        parts += self._learned_features(batch) if self.settings.learns_features else []
+        values = functional.linear(
+            dropout(torch.cat(parts, dim=1), 0), self.fc1["weight"], self.fc1["bias"]
+        )
+        weights = (self.bilstm["input"], self.bilstm["hidden"], self.bilstm["bias"])
+        values = bilstm(dropout(values, 1), *weights, self.tensor(batch.offsets), fast=self.fast)
+        return functional.linear(dropout(values, 2), self.fc2["weight"], self.fc2["bias"])
+
+    def _moves(self) -> Tensor:
+        moves: Tensor = self.crf["moves"]
+        return moves.masked_fill(self._forbidden.to(self.device), -torch.inf)
+
+    def _loss(self, emissions: Tensor, batch: SentenceBatch) -> Tensor:
+        tags, offsets = self.tensor(batch.labels), self.tensor(batch.offsets)
+        if not self.settings.crf:
+            return functional.cross_entropy(emissions, tags, reduction="sum")
+        return negative_log_likelihood(emissions, self._moves(), tags, offsets, fast=self.fast)
+
+    def _decode(self, emissions: Tensor, batch: SentenceBatch) -> list[str]:
+        if not self.settings.crf:
+            return [self.tags[tag] for tag in emissions.argmax(dim=1).tolist()]
+        return [
+            self.tags[tag]
+            for tag in best_tags(emissions, self._moves(), torch.from_numpy(batch.offsets)).tolist()
+        ]
+
+    def loss(self, batch: SentenceBatch) -> Tensor:
+        return self._loss(self(batch), batch)
+
+    @torch.no_grad()
+    def predict(self, batch: SentenceBatch) -> list[str]:
+        """Each token's tag."""
+        return self._decode(self(batch), batch)
+
+    def validation_sums(self, batch: SentenceBatch) -> list[float]:
+        assert batch.labels is not None
+        emissions = self(batch)
+        tokens = list(pairwise(range(len(emissions) + 1)))
+        true, predicted = (
+            {
+                span
+                for first, last in pairwise(batch.offsets.tolist())
+                for span in spans_of(tokens[first:last], tags[first:last])
+            }
+            for tags in (
+                [self.tags[tag] for tag in batch.labels.tolist()],
+                self._decode(emissions, batch),
+            )
+        )
+        return [
+            2 * len(true & predicted),
+            len(true) + len(predicted),
+            self._loss(emissions, batch).item(),
+        ]
+
+    def validation_loss(self, sums: Sequence[float], examples: int) -> float:
+        """One minus span F1, since the likelihood turns worse long before the spans do.
+
+        A little of the likelihood shows progress while no span is right yet.
+        """
+        right, spans, loss = sums
+        return 1 - right / max(spans, 1) + 1e-3 * loss / examples

@@ -1,0 +1,55 @@
+"""One step of whichever optimizer the config names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from hpctl.config.schema import Optimizer
+from hpctl.training.adadelta import LazyAdadelta
+
+
+def _clip(parameters: Sequence[Tensor], most: float) -> None:
+    values = []
+    for parameter in parameters:
+        assert parameter.grad is not None
+        if parameter.grad.is_sparse:
+            parameter.grad = parameter.grad.coalesce()
+        values.append(parameter.grad._values() if parameter.grad.is_sparse else parameter.grad)
+    norm = torch.stack([each.norm() for each in values]).norm()
+    scale = (most / (norm + 1e-6)).clamp(max=1)
+    for each in values:
+        each.mul_(scale)
+
+
+class Stepper:
+    """Adam and SGD are torch's own. They move rows with no gradient too, so they visit every row."""
+
+    def __init__(self, parameters: Sequence[Tensor], settings: Optimizer) -> None:
+        self._parameters, self._clip_norm = parameters, settings.clip_norm
+        rate, decay = settings.rate, settings.weight_decay
+        self._optimizer: LazyAdadelta | torch.optim.Optimizer
+        if settings.name == "adadelta":
+            self._optimizer = LazyAdadelta(parameters, settings)
+        elif settings.name == "adam":
+            self._optimizer = torch.optim.Adam(
+                parameters, rate, eps=settings.epsilon, weight_decay=decay, fused=True
+            )
+        else:
+            self._optimizer = torch.optim.SGD(
+                parameters, rate, settings.momentum, weight_decay=decay
+            )
+
+    def step(self, rate: float) -> None:
+        if self._clip_norm:
+            _clip(self._parameters, self._clip_norm)
+        if isinstance(self._optimizer, LazyAdadelta):
+            self._optimizer.step(rate)
+            return
+        for parameter in self._parameters:
+            assert parameter.grad is not None
+            parameter.grad = parameter.grad.to_dense()
+        self._optimizer.param_groups[0]["lr"] = rate
+        self._optimizer.step()
