@@ -11,8 +11,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from hpctl.config.schema import Config
-from hpctl.errors import UserError, did_you_mean
 from hpctl.decoding import open_text
+from hpctl.errors import UserError, did_you_mean
 
 
 class _Loader(yaml.BaseLoader):
@@ -39,7 +39,12 @@ class _Loader(yaml.BaseLoader):
         return {key: value for key, value in mapping.items() if value is not None}
 
 
+# Text pasted from a web page has no-break spaces, which YAML takes for part of a key or value.
+_SYNTAX_SPACES = re.compile(r"^[ \xa0-]+|[:,][ \xa0]+|(?<![ \xa0])[ \xa0]+(?=#|\r?$)", re.MULTILINE)
+
+
 def _parse(text: str, origin: str) -> Any:
+    text = _SYNTAX_SPACES.sub(lambda match: match[0].replace("\xa0", " "), text)
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -107,7 +112,8 @@ def _explain(error: ValidationError) -> str:
     message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "literal_error":
         choices = re.findall(r"'([^']*)'", message)
-        return f"{key} cannot be '{fault['input']}'. {message}.{did_you_mean(str(fault['input']), choices)}"
+        hint = did_you_mean(str(fault["input"]), choices)
+        return f"{key} cannot be '{fault['input']}'. {message}.{hint}"
     return f"{key}: {message}." if key else f"{message}."
 
 
