@@ -39,7 +39,12 @@ class _Loader(yaml.BaseLoader):
         return {key: value for key, value in mapping.items() if value is not None}
 
 
+# Text pasted from a web page has no-break spaces, which YAML takes for part of a key or value.
+_SYNTAX_SPACES = re.compile(r"^[ \xa0-]+|[:,][ \xa0]+|(?<![ \xa0])[ \xa0]+(?=#|\r?$)", re.MULTILINE)
+
+
 def _parse(text: str, origin: str) -> Any:
+    text = _SYNTAX_SPACES.sub(lambda match: match[0].replace("\xa0", " "), text)
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
