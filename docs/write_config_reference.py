@@ -49,7 +49,7 @@ def rows(section: type[BaseModel], prefix: str) -> Iterator[str]:
             yield f"| `{prefix}{name}` | {default} | {meaning} |\n"
         for each in inner:
             named = "NAME." if get_origin(field.annotation) is dict else ""
-            if not (prefix and name == "columns" and field.description):
+            if not (name in ("columns", "labels") and field.description):
                 yield from rows(each, f"{prefix}{name}.{named}")
 
 

@@ -7,11 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hpctl.errors import UserError
 from hpctl.version import __version__
 
-__all__ = ["UserError", "__version__", "run"]
+if TYPE_CHECKING:
+    from hpctl.predicting.api import Classifier, Tagger
+
+__all__ = ["UserError", "__version__", "load_model", "run"]
 
 
 def run(config: str | Path, *, overrides: Mapping[str, object] | None = None) -> Path:
@@ -26,3 +30,13 @@ def run(config: str | Path, *, overrides: Mapping[str, object] | None = None) ->
         from hpctl.study.stages import run_stages
 
         return run_stages(world, Path(config), overrides or {})
+
+
+def load_model(bundle: str | Path, *, device: str = "auto") -> Classifier | Tagger:
+    """Load a bundle, such as ``runs/study/models/cyclic-public``, to call ``predict(texts)`` on.
+
+    It needs no config and no MPI.
+    """
+    from hpctl.predicting.api import load
+
+    return load(Path(bundle), device)

@@ -8,7 +8,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
@@ -17,6 +17,7 @@ from hpctl.errors import UserError
 
 # The newest version of each stored format. docs/formats.md describes them.
 FORMAT_VERSIONS = {
+    "autocode": 1,
     "bundle": 1,
     "events": 1,
     "features": 1,
@@ -54,12 +55,25 @@ def publish(path: Path) -> None:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path to write. The file becomes ``path`` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield partial_path(path)
         publish(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or 'the write failed'}.") from None
     finally:
-        partial_path(path).unlink(missing_ok=True)
+        with suppress(OSError):
+            partial_path(path).unlink()
+
+
+@contextmanager
+def owner_only() -> Iterator[None]:
+    """Files made in this block are for their owner alone, as patient data must be."""
+    before = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(before)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 
-from hpctl.cli import scoring, starters, study
+from hpctl.cli import predicting, scoring, starters, study
 from hpctl.cli.common import app
 from hpctl.errors import UserError
 
-__all__ = ["main", "scoring", "starters", "study"]
+__all__ = ["main", "predicting", "scoring", "starters", "study"]
 
 
 def main() -> None:

@@ -48,8 +48,10 @@ def synth(
     ] = _WORDS,
     seed: Annotated[int, typer.Option(help="Another seed gives other cases.")] = 0,
 ) -> None:
-    """Generate synthetic reports of several registries, with a word list and a config."""
-    from hpctl.study.starters import write_synthetic_study
+    """Generate synthetic reports to code and to tag, with a config for each."""
+    from hpctl.study.starters import write_synthetic_hospitals, write_synthetic_study
 
     config = shlex.quote(str(write_synthetic_study(out, reports, registries, seed, words)))
     print(f"Wrote {reports:,} synthetic reports to {out}. Run them with: hpctl run {config}")
+    config = shlex.quote(str(write_synthetic_hospitals(out, seed)))
+    print(f"Wrote two hospitals' synthetic reports with spans. Tag them with: hpctl run {config}")

@@ -10,9 +10,21 @@ from pydantic import (
     model_validator,
 )
 
-from hpctl.config.section import MEAN, Distinct, InputPath, Section
+from hpctl.config.section import MEAN, WHOLE_REPORT, Distinct, InputPath, Section
 
-Format = Literal["csv", "brat", "conll", "jsonl"]
+Format = Literal[
+    "csv",
+    "tsv",
+    "jsonl",
+    "parquet",
+    "xlsx",
+    "folder",
+    "naaccr-xml",
+    "hl7",
+    "bardi",
+    "brat",
+    "conll",
+]
 Variable = Literal["SC", "T", "N", "M", "NE", "PN", "TS", "H", "G"]
 
 
@@ -55,6 +67,15 @@ class DateWindow(Section):
     """A `strptime` format such as `%m/%d/%Y`. Without it, dates start with the year."""
 
 
+class LabelFile(Section):
+    file: InputPath
+    """A second file with the label columns, joined to the reports by case."""
+    format: Format | None = None
+    """Its format. By default it is told from its name and content."""
+    case: str | None = None
+    """Its column that holds the case, if not named as in the reports."""
+
+
 class RegistryFiles(Section):
     format: Format | None = None
     """The format of these files, if not `data.format`."""
@@ -68,6 +89,8 @@ class RegistryFiles(Section):
     """Its test reports, with `train`."""
     columns: Columns | None = None
     """Column names that differ from `data.columns`."""
+    labels: LabelFile | None = None
+    """The registry's label file, with the keys of `data.labels`."""
 
     @model_validator(mode="after")
     def _one_way(self) -> RegistryFiles:
@@ -89,6 +112,13 @@ class Data(Section):
     """The classifier's label columns. An empty cell is an unknown label: no loss, no score."""
     weak_labels: dict[Variable, str] = {}
     """For the tagger on reports without spans: the column with each variable's recorded value."""
+    labels: LabelFile | None = None
+    derive: dict[str, str] = {}
+    """Tasks taken from another column, as in `{site: subsite}` or `{grade: gradePathological}`."""
+    code_lists: dict[str, InputPath] = {}
+    """For some tasks, a file of valid codes. Other labels are listed, and taken as unknown."""
+    bad_records: Literal["stop", "reject"] = "stop"
+    """Whether a bad record stops the run, or is listed in `rejects.csv`."""
     split: SplitShares = SplitShares()
     date_window: DateWindow | None = None
     shard_reports: PositiveInt = 10_000
@@ -102,10 +132,11 @@ class Data(Section):
     def _consistent(self) -> Data:
         if bool(self.reports) == bool(self.registries):
             raise ValueError("give either reports (one table) or registries (files per registry)")
-        if MEAN in self.tasks:
-            raise ValueError(f"a task cannot be called '{MEAN}': the results use that name")
-        for task in {self.columns.id or "report_id", self.columns.case, self.columns.text} & set(
-            self.tasks
-        ):
-            raise ValueError(f"column '{task}' cannot be a task: labels leave the registry")
+        for task in {MEAN, WHOLE_REPORT} & set(self.tasks):
+            raise ValueError(f"a task cannot be called '{task}': the results use that name")
+        for task in {*self.derive, *self.code_lists} - set(self.tasks):
+            raise ValueError(f"'{task}' is under derive or code_lists, and is not one of the tasks")
+        private = {self.columns.id or "report_id", self.columns.case, self.columns.text}
+        for column in private & {self.derive.get(task, task) for task in self.tasks}:
+            raise ValueError(f"column '{column}' cannot be a task: labels leave the registry")
         return self

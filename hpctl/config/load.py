@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -13,6 +13,8 @@ from pydantic import BaseModel, ValidationError
 from hpctl.config.schema import Config
 from hpctl.decoding import open_text
 from hpctl.errors import UserError, did_you_mean
+
+AnySection = TypeVar("AnySection", bound=BaseModel)
 
 
 class _Loader(yaml.BaseLoader):
@@ -126,7 +128,13 @@ def load_config(path: Path, overrides: Mapping[str, object] | None = None) -> Co
         raise UserError(f"{path} holds no keys and values. `hpctl init DIR` writes an example.")
     for dotted, value in (overrides or {}).items():
         _override(tree, dotted, value)
+    return validated(Config, tree, str(path), path.absolute().parent)
+
+
+def validated(
+    section: type[AnySection], tree: object, origin: str, folder: Path = Path()
+) -> AnySection:
     try:
-        return Config.model_validate(tree, context={"folder": path.absolute().parent})
+        return section.model_validate(tree, context={"folder": folder})
     except ValidationError as error:
-        raise UserError(f"{path}: {_explain(error)}") from None
+        raise UserError(f"{origin}: {_explain(error)}") from None

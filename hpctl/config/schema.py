@@ -122,6 +122,13 @@ class Evaluate(Section):
     """What is resampled. The reports of a case are not independent, so cases are the default."""
 
 
+class Autocode(Section):
+    target: float = Field(0.97, gt=0, lt=1)
+    """The accuracy that autocoded answers must reach."""
+    assurance: float = Field(0.9, gt=0, lt=1)
+    """The probability, over validation sets, that a chosen threshold truly reaches it."""
+
+
 class Config(Section):
     output: Path = Path("runs/study")
     """The run's folder, relative to the working directory."""
@@ -132,6 +139,7 @@ class Config(Section):
     model: ModelSettings = MTCNNSettings()
     train: Train = Train()
     study: Study = Study()
+    autocode: Autocode = Autocode()
     evaluate: Evaluate = Evaluate()
 
     @property

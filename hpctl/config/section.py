@@ -16,6 +16,8 @@ from pydantic import (
 # The results use these words for the pooled registries or span types, and for the mean over tasks.
 POOLED = "all"
 MEAN = "mean"
+# The task that stands for all of a report's codes at once, in autocoding.
+WHOLE_REPORT = "report"
 
 
 def beside_config(path: Path, info: ValidationInfo) -> Path:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from hpctl.config.data import Data
 from hpctl.config.section import POOLED
-from hpctl.corpus.sources import Source, read_reports
+from hpctl.corpus.formats import BadRecord
+from hpctl.corpus.sources import Source, UnusedLabels, read_reports
 from hpctl.corpus.splits import SPLITS
 from hpctl.errors import UserError
 
@@ -20,6 +21,15 @@ class Census(TypedDict):
     kept: dict[str, int]
     dropped: dict[str, int]
     notes: dict[str, int]  # anything else that was counted
+
+
+class Exclusion(NamedTuple):
+    """A row of rejects.csv. It gives a position, never an identifier or a cell."""
+
+    registry: str  # empty if the record was too broken to tell
+    position: str
+    outcome: str
+    why: str
 
 
 def _empty() -> Census:
@@ -40,30 +50,44 @@ def _check_new_registry(name: str, known: list[str], where: str) -> None:
         )
 
 
-def take_census(source: Source, data: Data) -> dict[str, Census]:
-    """The census of each registry in ``source``. Errors give positions, never identifiers."""
+def _count(counts: dict[str, int], what: str) -> None:
+    counts[what] = counts.get(what, 0) + 1
+
+
+def take_census(source: Source, data: Data) -> tuple[dict[str, Census], list[Exclusion]]:
+    """The census of each registry in ``source``, and all that the study will leave out."""
     registries: dict[str, Census] = {}
+    exclusions = []
     files = ", ".join(str(path) for path, _ in source.files)
     if source.registry is not None:
         others = [name for name in data.registries if name != source.registry]
         _check_new_registry(source.registry, others, "data.registries")
         registries[source.registry] = _empty()
-    id_column = f" in column '{source.columns.id}'" if source.columns.id else ""
-    first_with_id: dict[str, str] = {}
     first_of_case: dict[str, tuple[str, str]] = {}
     for report in read_reports(source, data):
-        if report.id in first_with_id:
-            raise UserError(
-                f"{report.where}: duplicate id{id_column}, first seen at "
-                f"{first_with_id[report.id]}. Give each report an id of its own."
+        if isinstance(report, BadRecord):
+            if data.bad_records == "stop":
+                raise UserError(
+                    f"{report.where}: {report.why} To list such records and go on, set data.bad_records to reject."
+                )
+            exclusions.append(
+                Exclusion(source.registry or "", report.where, "rejected", report.why)
             )
-        first_with_id[report.id] = report.where
+            continue
+        if isinstance(report, UnusedLabels):
+            exclusions.append(
+                Exclusion(
+                    source.registry or "", report.where, "labels unused", "no report of this case"
+                )
+            )
+            continue
         if report.registry not in registries:
             _check_new_registry(report.registry, list(registries), report.where)
             registries[report.registry] = _empty()
         census = registries[report.registry]
         if report.dropped:
-            census["dropped"][report.dropped] = census["dropped"].get(report.dropped, 0) + 1
+            _count(census["dropped"], report.dropped)
+            exclusions.append(Exclusion(report.registry, report.where, "dropped", report.dropped))
             continue
         split, where = first_of_case.setdefault(report.case, (report.split, report.where))
         if split != report.split:
@@ -71,12 +95,29 @@ def take_census(source: Source, data: Data) -> dict[str, Census]:
                 f"{report.where}: this case is in two splits, {report.split} here and {split} at "
                 f"{where}. Put all reports of a case in one split."
             )
-        census["kept"][split] += 1
+        _count(census["kept"], split)
+        if not report.text.strip():
+            _count(census["notes"], "reports with no text")
+        for task in report.invalid:
+            _count(census["notes"], f"invalid {task} labels, taken as unknown")
+            exclusions.append(
+                Exclusion(
+                    report.registry,
+                    report.where,
+                    "label ignored",
+                    f"{task} is not on its code list",
+                )
+            )
+    rejected = [each for each in exclusions if each.outcome == "rejected"]
+    if rejected and not any(sum(census["kept"].values()) for census in registries.values()):
+        raise UserError(
+            f"No report of {files} can be used. {rejected[0].position}: {rejected[0].why}"
+        )
     if not registries:
-        raise UserError(f"{files} is empty: it has a header and no reports.")
+        raise UserError(f"{files} is empty: it has no reports.")
     for name, census in registries.items():
         _check_not_empty(name, census, files)
-    return registries
+    return registries, exclusions
 
 
 def _check_not_empty(registry: str, census: Census, files: str) -> None:

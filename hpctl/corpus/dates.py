@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from datetime import date, datetime
 
 from hpctl.config.data import DateWindow
-from hpctl.errors import UserError
 
 _YEAR_FIRST = (
     re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ].*)?"),
@@ -24,16 +23,16 @@ def _parse(cell: str, pattern: str | None) -> date:
     raise ValueError
 
 
-def reason_to_drop(cells: Mapping[str, str], window: DateWindow, where: str) -> str | None:
-    """Why the window drops this row, or None if it keeps it."""
+def reason_to_drop(cells: Mapping[str, str], window: DateWindow) -> str | None:
+    """Why the window drops this row, or None if it keeps it. A bad date is a ValueError."""
     dates = {}
     for column in (window.diagnosis, *window.procedures):
         try:
             if cells[column]:
                 dates[column] = _parse(cells[column], window.format)
         except ValueError:
-            raise UserError(
-                f"{where}: column '{column}' is not a date in the form "
+            raise ValueError(
+                f"column '{column}' is not a date in the form "
                 f"{window.format or 'YYYY-MM-DD'}. Mend it, or set data.date_window.format."
             ) from None
     procedures = [dates[column] for column in window.procedures if column in dates]

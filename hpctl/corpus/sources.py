@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hpctl.config.data import Columns, Data, Format
+from hpctl.config.data import Columns, Data, Format, LabelFile
 from hpctl.corpus.dates import reason_to_drop
-from hpctl.corpus.entries import Entry, read_entries
+from hpctl.corpus.entries import Entry, IdCheck, Request, read_entries
+from hpctl.corpus.formats import BadRecord, detect_format, standard_columns
+from hpctl.corpus.labels import CaseLabels, LabelColumns
 from hpctl.corpus.splits import SPLIT_SPELLINGS, SPLITS, deal_split
 from hpctl.errors import UserError
-from hpctl.spans import Span, Token
 
 _ONLY_REGISTRY = "registry"
 
 
-@dataclass(frozen=True, repr=False)  # no repr, which could carry the text into a log
-class Report:
-    id: str
-    case: str
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Report(Entry):
     registry: str
-    split: str
-    text: str
-    labels: tuple[str, ...]  # one a task; empty where unknown
-    where: str  # the file and line
-    dropped: str | None  # why the study leaves it out
-    spans: Sequence[Span] | None = None  # None if the file has no spans
-    sentences: list[list[Token]] | None = None  # the file's own tokens, if it has them
-    changes: Mapping[str, int] = field(default_factory=dict)  # what reading did to the spans
+    split: str = ""
+    labels: tuple[str, ...] = ()  # as the registry spells them; empty where unknown
+    invalid: Sequence[str] = ()  # the tasks whose label is not on their code list
+    dropped: str | None = None  # why the study leaves it out
+
+
+@dataclass(frozen=True)
+class UnusedLabels:
+    where: str
 
 
 @dataclass(frozen=True)
@@ -39,61 +39,128 @@ class Source:
     files: tuple[tuple[Path, str | None], ...]  # each with its split, if it holds just one
     columns: Columns
     format: Format | None
+    labels: LabelFile | None
 
 
 def sources_of(data: Data) -> list[Source]:
     if data.reports:
-        return [Source(None, ((data.reports, None),), data.columns, data.format)]
+        return [Source(None, ((data.reports, None),), data.columns, data.format, data.labels)]
     sources = []
     for registry, files in sorted(data.registries.items()):
         own = files.columns.model_dump(exclude_unset=True) if files.columns else {}
         columns = data.columns.model_copy(update={**own, "registry": None})
-        format = files.format or data.format
+        paths: tuple[tuple[Path, str | None], ...] = tuple(
+            (getattr(files, split), split) for split in SPLITS if getattr(files, split)
+        )
         if files.reports:
-            sources.append(Source(registry, ((files.reports, None),), columns, format))
+            paths = ((files.reports, None),)
         else:
-            paths = tuple(
-                (getattr(files, split), split) for split in SPLITS if getattr(files, split)
+            columns = columns.model_copy(update={"split": None})
+        sources.append(
+            Source(
+                registry, paths, columns, files.format or data.format, files.labels or data.labels
             )
-            sources.append(
-                Source(registry, paths, columns.model_copy(update={"split": None}), format)
-            )
+        )
     return sources
 
 
-def _split_of(entry: Entry, column: str) -> str:
-    split = SPLIT_SPELLINGS.get(entry.cells[column].casefold())
-    if not split:
-        raise UserError(f"{entry.where}: column '{column}' must be train, val or test.")
-    return split
+def _with_usual_columns(source: Source) -> Source:
+    """Fill in what a format defines: BARDI's split, and the key that HL7 and NAACCR XML share."""
+    (path, file_split), columns, labels = source.files[0], source.columns, source.labels
+    if source.format in ("brat", "conll"):
+        return source
+    format, changes = source.format or detect_format(path), {}
+    if not (columns.split or file_split):
+        changes["split"] = standard_columns(path, format).get("split")
+    if (
+        labels
+        and not columns.case
+        and format == "hl7"
+        and (labels.format or detect_format(labels.file)) == "naaccr-xml"
+    ):
+        changes["case"] = labels.case or "record_number"
+    return replace(source, columns=columns.model_copy(update=changes))
 
 
-def read_reports(source: Source, data: Data) -> Iterator[Report]:
+def _report(
+    entry: Entry, cells: Mapping[str, str], source: Source, file_split: str | None, data: Data
+) -> Report | BadRecord:
     columns, window = source.columns, data.date_window
-    required = [name for name in (columns.case, columns.registry, columns.split) if name]
-    dates = [window.diagnosis, *window.procedures] if window else []
-    wanted = [*required, *data.label_columns, *dates]
+    if columns.split and not (file_split := SPLIT_SPELLINGS.get(cells[columns.split].casefold())):
+        return BadRecord(entry.where, f"column '{columns.split}' must be train, val or test.")
+    try:
+        dropped = reason_to_drop(cells, window) if window else None
+    except ValueError as error:
+        return BadRecord(entry.where, str(error))
+    split = file_split or deal_split(entry.case, data.split)
+    return Report(**vars(entry), registry=_registry(entry, source), split=split, dropped=dropped)
+
+
+def _registry(entry: Entry, source: Source) -> str:
+    column = source.columns.registry
+    return entry.cells[column] if column else source.registry or _ONLY_REGISTRY
+
+
+def read_reports(source: Source, data: Data) -> Iterator[Report | BadRecord | UnusedLabels]:
+    """Every record of the source's files comes out as one of these. None is passed over."""
+    source = _with_usual_columns(source) if data.label_columns else source
+    columns, window, label_columns = source.columns, data.date_window, LabelColumns(data)
+    own = [columns.registry] if columns.registry else []
+    # With a label file, these may be in either file.
+    either = [
+        *filter(None, [columns.split]),
+        *([window.diagnosis, *window.procedures] if window else []),
+    ]
+    request = Request(columns, own, either, spans=not data.label_columns, exact_text=not data.tasks)
+    joined = None
+    if source.labels:
+        joined = CaseLabels(
+            source.labels, columns.case, label_columns.required, [*label_columns.optional, *either]
+        )
+        yield from joined.load()
+    else:
+        request = replace(
+            request,
+            required=[*own, *label_columns.required, *either],
+            optional=label_columns.optional,
+        )
+
+    ids = IdCheck(columns)
     for path, file_split in source.files:
-        with_spans = not data.label_columns
-        for entry in read_entries(path, source.format, columns, wanted, with_spans, file_split):
-            cells = entry.cells
-            for column in required:
-                if not cells[column]:
-                    raise UserError(f"{entry.where}: column '{column}' is empty. Fill it in.")
-            case = cells[columns.case] if columns.case else entry.id
-            split = _split_of(entry, columns.split) if columns.split else file_split
-            yield Report(
-                id=entry.id,
-                case=case,
-                registry=cells[columns.registry]
-                if columns.registry
-                else source.registry or _ONLY_REGISTRY,
-                split=split or deal_split(case, data.split),
-                text=entry.text,
-                labels=tuple(cells[column] for column in data.label_columns),
-                where=entry.where,
-                dropped=reason_to_drop(cells, window, entry.where) if window else None,
-                spans=entry.spans,
-                sentences=entry.sentences,
-                changes=entry.changes,
-            )
+        for entry in read_entries(path, source.format, request, file_split):
+            if isinstance(entry, BadRecord):
+                yield entry
+            elif fault := ids.fault(entry):
+                yield fault
+            elif not _registry(entry, source):
+                yield BadRecord(entry.where, f"column '{columns.registry}' is empty. Fill it in.")
+            elif isinstance(found := joined.cells_of(entry.case) if joined else {}, str):
+                yield Report(**vars(entry), registry=_registry(entry, source), dropped=found)
+            else:
+                cells = {
+                    **entry.cells,
+                    **{
+                        name: cell
+                        for name, cell in found.items()
+                        if cell or name not in entry.cells
+                    },
+                }
+                for column in set(either) - cells.keys():
+                    raise UserError(
+                        f"Neither {path} nor its label file has a column '{column}'. Add it."
+                    )
+                report = _report(entry, cells, source, file_split, data)
+                labels, invalid = label_columns.labels(cells)
+                yield (
+                    report
+                    if isinstance(report, BadRecord)
+                    else replace(report, labels=labels, invalid=invalid)
+                )
+    yield from map(UnusedLabels, joined.unused() if joined else [])
+
+
+def kept_reports(source: Source, data: Data) -> Iterator[Report]:
+    """Those that the study uses. The census accounts for the rest."""
+    return (
+        each for each in read_reports(source, data) if isinstance(each, Report) and not each.dropped
+    )

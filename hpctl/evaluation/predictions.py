@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hpctl.config.section import MEAN, POOLED
+from hpctl.corpus.codes import canonical_label
 from hpctl.corpus.table import column_key, find_header, read_table
 from hpctl.errors import UserError
-from hpctl.evaluation.tally import Tally, tally_labels
+from hpctl.evaluation.tally import AUTOCODING, Tally, tally_answers, tally_labels
 from hpctl.storage import from_text_cell
 
 REPORT_COLUMNS = ("id", "case", "registry")
 
 
-def prediction_columns(tasks: Sequence[str]) -> list[str]:
-    parts = ("true", "pred", "confidence")
-    return [*REPORT_COLUMNS, *(f"{task}_{part}" for task in tasks for part in parts)]
+def prediction_columns(tasks: Iterable[str], *parts: str) -> list[str]:
+    return [
+        *REPORT_COLUMNS,
+        *(f"{task}_{part}" for task in tasks for part in ("true", "pred", *parts)),
+    ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,6 +73,22 @@ def read_labels(
     return list(reports), dict(zip(tasks, pairs, strict=True))
 
 
+def _as_codes(task: str, cells: Sequence[str]) -> list[str]:
+    codes = {cell: canonical_label(task, cell) for cell in set(cells)}
+    return [codes[cell] for cell in cells]
+
+
 def read_predictions(path: Path) -> Predictions:
+    """Spellings of one code are one label, so registries that spell differently pool rightly."""
     reports, labels = read_labels(path)
-    return Predictions(reports, tally_labels(labels))
+    codes = {
+        task: (_as_codes(task, true), _as_codes(task, found))
+        for task, (true, found) in labels.items()
+    }
+    return Predictions(reports, tally_labels(codes))
+
+
+def read_autocoded(path: Path) -> Predictions:
+    """A file like the predictions, in which TASK_pred is empty unless it was autocoded."""
+    reports, labels = read_labels(path)
+    return Predictions(reports, tally_answers(labels, AUTOCODING))

@@ -9,7 +9,7 @@ from hpctl.config.section import POOLED
 from hpctl.corpus.table import column_key, find_header, read_table
 from hpctl.errors import UserError
 from hpctl.evaluation.predictions import Predictions, read_labels
-from hpctl.evaluation.tally import tally_answers, tally_spans
+from hpctl.evaluation.tally import ANSWERS, tally_answers, tally_spans
 from hpctl.spans import Span
 from hpctl.storage import from_text_cell
 from hpctl.variables import main_category
@@ -53,7 +53,7 @@ def _assessed(value: str) -> str:
     return "" if value in ("TX", "NX", "MX") else main_category(value)
 
 
-def read_span_predictions(path: Path, truth: Path, values: Path | None = None) -> Predictions:
+def read_span_predictions(path: Path, truth: Path) -> Predictions:
     """``truth`` lists every report, with the same ids and registries as the predictions."""
     gold: dict[tuple[str, str], set[Span]] = {}
     cases = {}
@@ -75,15 +75,14 @@ def read_span_predictions(path: Path, truth: Path, values: Path | None = None) -
     types = sorted({span.type for spans in (*gold.values(), *found.values()) for span in spans})
     tally = tally_spans([gold[key] for key in keys], [found[key] for key in keys], types)
     reports = [(registry, cases[registry, id_], id_) for registry, id_ in keys]
-    if values:
-        listed, labels = read_labels(values)
-        if listed != reports:
-            raise UserError(
-                f"{values} and {truth} do not list the same reports. Delete both and run again."
-            )
-        assessed = {
-            name: (list(map(_assessed, true)), list(map(_assessed, answers)))
-            for name, (true, answers) in labels.items()
-        }
-        tally = tally.beside(tally_answers(assessed))
     return Predictions(reports, tally)
+
+
+def read_value_predictions(path: Path) -> Predictions:
+    """T, N and M are compared by their main category."""
+    reports, labels = read_labels(path)
+    assessed = {
+        name: (list(map(_assessed, true)), list(map(_assessed, found)))
+        for name, (true, found) in labels.items()
+    }
+    return Predictions(reports, tally_answers(assessed, ANSWERS))

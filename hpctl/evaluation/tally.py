@@ -35,6 +35,8 @@ _MICRO: dict[str, Callable[[Scores, Scores, Scores], Scores]] = {
     "answer_rate": lambda hits, alarms, misses: (hits + alarms) / (hits + misses),
     "agreement": lambda hits, alarms, misses: hits / (hits + alarms),
 }
+ANSWERS, AUTOCODING = ("answer_rate", "agreement"), ("autocode_rate", "autocode_accuracy")
+_MICRO |= {ours: _MICRO[theirs] for ours, theirs in zip(AUTOCODING, ANSWERS, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -45,15 +47,6 @@ class Tally:
 
     def of(self, reports: NDArray[np.int64]) -> Tally:
         return replace(self, counts=self.counts[reports])
-
-    def beside(self, other: Tally) -> Tally:
-        """The scores of both, for the same reports."""
-        shift = self.counts.shape[1] // 3
-        moved = {
-            name: each and range(each.start + shift, each.stop + shift)
-            for name, each in other.classes.items()
-        }
-        return Tally(sparse.hstack([self.counts, other.counts], "csr"), {**self.classes, **moved})
 
     @property
     def names(self) -> list[tuple[str, str]]:
@@ -138,8 +131,10 @@ def tally_spans(
     return Tally(_counts(cells, len(true), len(types)), classes)
 
 
-def tally_answers(values: Mapping[str, tuple[Sequence[str], Sequence[str]]]) -> Tally:
-    """From each variable's recorded and extracted values, either of which may be empty."""
+def tally_answers(
+    values: Mapping[str, tuple[Sequence[str], Sequence[str]]], metrics: Sequence[str]
+) -> Tally:
+    """How often, and how well, recorded values are answered. Either of the two may be empty."""
     cells, reports = [], 0
     for number, (recorded, extracted) in enumerate(values.values()):
         reports = len(recorded)
@@ -147,8 +142,6 @@ def tally_answers(values: Mapping[str, tuple[Sequence[str], Sequence[str]]]) -> 
             outcomes = [_HIT] if answer == true else [_MISS, _FALSE_ALARM] if answer else [_MISS]
             cells += [(report, number, outcome) for outcome in outcomes if true]
     classes = {
-        (name, metric): range(k, k + 1)
-        for k, name in enumerate(values)
-        for metric in ("answer_rate", "agreement")
+        (name, metric): range(k, k + 1) for k, name in enumerate(values) for metric in metrics
     }
     return Tally(_counts(cells, reports, len(values)), classes)

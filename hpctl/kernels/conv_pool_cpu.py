@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +20,41 @@ Longs = NDArray[np.int64]
 SparseRows = tuple[Longs, Integers, Floats]
 
 
+class Windows(NamedTuple):
+    best: Floats  # [reports, columns]
+    winners: Integers  # where in slots each best window starts; -1 in a report with no tokens
+    bounds: Longs  # [reports, 2] into slots
+    slots: Integers  # each token's row of vectors
+    words: Longs  # the distinct words
+    vectors: Floats  # a zero row, then theirs
+
+
+def best_windows(
+    table: Floats, weights: Floats, widths: tuple[int, ...], tokens: Longs, offsets: Longs
+) -> Windows:
+    words, slots, bounds = _number_tokens(tokens, offsets, len(table), max(widths))
+    # Row 0 is the zero vector that lies beyond the ends of reports.
+    distinct = len(words) + 1
+    vectors = np.empty((distinct + spare_rows(widths), table.shape[1]), np.float32)
+    vectors[0] = vectors[distinct:] = 0
+    np.take(table, words, axis=0, out=vectors[1:distinct], mode="clip")
+
+    count = len(weights)
+    best = np.empty((len(bounds), len(widths) * count), np.float32)
+    winners = np.empty(best.shape, np.int32)
+
+    def fill(tile: tuple[int, int]) -> None:
+        k, first = tile
+        tile_kernel(widths[k])(
+            vectors, distinct, weights[first : first + LANES], sum(widths[:k]),
+            slots, bounds, best, winners, k * count + first,
+        )  # fmt: skip
+
+    widest_first = sorted(range(len(widths)), key=lambda k: -widths[k])
+    share_out(fill, [(k, first) for k in widest_first for first in range(0, count, LANES)])
+    return Windows(best, winners, bounds, slots, words, vectors)
+
+
 class FastConvPool(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -31,34 +66,13 @@ class FastConvPool(torch.autograd.Function):
         offsets: Tensor,
     ) -> Tensor:
         table, weights = embeddings.detach().numpy(), filters.detach().contiguous().numpy()
-        words, slots, bounds = _number_tokens(
-            tokens.numpy(), offsets.numpy(), len(table), max(widths)
-        )
-        # Row 0 is the zero vector that lies beyond the ends of reports.
-        distinct = len(words) + 1
-        vectors = np.empty((distinct + spare_rows(widths), table.shape[1]), np.float32)
-        vectors[0] = vectors[distinct:] = 0
-        np.take(table, words, axis=0, out=vectors[1:distinct], mode="clip")
-
-        count = len(weights)
-        best = np.empty((len(bounds), len(widths) * count), np.float32)
-        winners = np.empty(best.shape, np.int32)
-
-        def fill(tile: tuple[int, int]) -> None:
-            k, first = tile
-            tile_kernel(widths[k])(
-                vectors, distinct, weights[first : first + LANES], sum(widths[:k]),
-                slots, bounds, best, winners, k * count + first,
-            )  # fmt: skip
-
-        widest_first = sorted(range(len(widths)), key=lambda k: -widths[k])
-        share_out(fill, [(k, first) for k in widest_first for first in range(0, count, LANES)])
-        ctx.state = (table.shape, weights, np.array(widths), words, vectors, slots, winners)
-        return torch.from_numpy(best)
+        found = best_windows(table, weights, widths, tokens.numpy(), offsets.numpy())
+        ctx.state = (table.shape, weights, np.array(widths), found)
+        return torch.from_numpy(found.best)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
-        shape, weights, widths, words, vectors, slots, winners = ctx.state
+        shape, weights, widths, (_, winners, _, slots, words, vectors) = ctx.state
         # Both gradients are one sparse matrix, [filter and tap, distinct token], times a dense one.
         by_tap = _winning_taps(gradients[0].contiguous().numpy(), winners, slots, widths)
         touched, by_token = _transpose(*by_tap, len(words) + 1)

@@ -35,7 +35,7 @@ def _tanh(x: np.float32) -> np.float32:
     )
     t = top / bottom
     u = t * t
-    return np.float32(4) * t * (_ONE + u) / (_ONE + u * (np.float32(6) + u))  # type: ignore[no-any-return]
+    return np.float32(4) * t * (_ONE + u) / (_ONE + u * (np.float32(6) + u))
 
 
 @jit

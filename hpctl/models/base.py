@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -28,6 +28,8 @@ class Terms:
 
     vocabulary: Vocabulary
     labels: Mapping[str, Sequence[str]]  # by task
+    # By registry and task, how each of those labels is usually written there.
+    spellings: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
 
 
 def uniform(seed: int, name: str, bound: float | NDArray[np.float64], *shape: int) -> Tensor:

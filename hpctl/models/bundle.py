@@ -32,12 +32,13 @@ def new_model(settings: ModelSection, terms: Terms, seed: int) -> Model:
 
 def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> None:
     """``training`` says how the model came about. It travels with the model."""
+    labels = {"labels": model.terms.labels, "spellings": model.terms.spellings}
     contents = {
         _WEIGHTS: save({name: tensor.cpu() for name, tensor in model.state_dict().items()}),
         _VOCABULARY: json.dumps(
             model.terms.vocabulary.words, indent=0, ensure_ascii=False
         ).encode(),
-        _LABELS: json.dumps(model.terms.labels, indent=1, ensure_ascii=False).encode(),
+        _LABELS: json.dumps(labels, indent=1, ensure_ascii=False).encode(),
     }
     for name, content in contents.items():
         with atomic(folder / name) as partial:
@@ -87,7 +88,13 @@ def load_bundle(folder: Path) -> Model:
             json.loads((folder / name).read_bytes()) for name in (_VOCABULARY, _LABELS)
         )
         model = new_model(
-            settings, Terms(Vocabulary(words, manifest["public_vocabulary"]), labels), seed=0
+            settings,
+            Terms(
+                Vocabulary(words, manifest["public_vocabulary"]),
+                labels["labels"],
+                labels["spellings"],
+            ),
+            seed=0,
         )
         model.load_state_dict(load_file(folder / _WEIGHTS))
         tokeniser = manifest["tokeniser"]
@@ -98,3 +105,7 @@ def load_bundle(folder: Path) -> Model:
     if tokeniser != model.TOKENISER:
         raise UserError(f"{folder} needs a tokeniser that this hpctl lacks. Upgrade hpctl.")
     return model.eval()
+
+
+def weights_digest(folder: Path) -> str:
+    return str(read_json(folder / MANIFEST, "bundle")["files"][_WEIGHTS])

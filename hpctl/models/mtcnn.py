@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hpctl.config.models import MTCNNSettings
 from hpctl.kernels.conv_pool import conv_pool
+from hpctl.kernels.conv_pool_cpu import best_windows
 from hpctl.models.base import AxisNames, Model, Terms, glorot, uniform
 from hpctl.shards.batch import NO_LABEL, Batch
 from hpctl.streams import dropout_scales, generator
@@ -85,14 +87,24 @@ class MTCNN(Model):
         return torch.stack(losses).sum()
 
     @torch.no_grad()
-    def predict(self, batch: Batch) -> dict[str, list[tuple[str, float]]]:
-        """By task, each report's likeliest label and its probability."""
-        answers = {}
-        for (task, labels), logits in zip(self.terms.labels.items(), self(batch), strict=True):
-            if labels:
-                confidences, numbers = logits.softmax(dim=1).max(dim=1)
-                names = [labels[number] for number in numbers.tolist()]
-                answers[task] = list(zip(names, confidences.tolist(), strict=True))
-            else:  # a registry that trained alone, and has no labels for this task
-                answers[task] = [("", 0.0)] * len(logits)
-        return answers
+    def predict(self, batch: Batch) -> list[NDArray[np.float32]]:
+        """Each task's logits."""
+        return [logits.cpu().numpy() for logits in self(batch)]
+
+    def winning_windows(
+        self, batch: Batch
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.int64]]:
+        """Each feature's value and its window's first token, [reports, features], and its width."""
+        embedding, weights, bias = (
+            each.detach().cpu().numpy()
+            for each in (
+                self.embedding["weight"],
+                self.convolution["weight"],
+                self.convolution["bias"],
+            )
+        )
+        found = best_windows(
+            embedding, weights, tuple(self.settings.widths), batch.tokens, batch.offsets
+        )
+        widths = np.repeat(self.settings.widths, self.settings.filters)
+        return np.maximum(found.best + bias, 0), found.winners - found.bounds[:, :1], widths

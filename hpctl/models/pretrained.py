@@ -150,7 +150,7 @@ class _Encoder:
             )
             layers = model.to(device)(**inputs.to(device), output_hidden_states=True).hidden_states
             for number, vectors in zip(
-                batch, (sum(layers) / len(layers)).cpu().numpy(), strict=True
+                batch, torch.stack(layers).mean(dim=0).cpu().numpy(), strict=True
             ):
                 sentence = windows["overflow_to_sample_mapping"][number]
                 bounds = np.array(windows["offset_mapping"][number])

@@ -126,6 +126,12 @@ class Group:
                 raise SharedError(each["error"])
         return [each["result"] for each in outcomes]
 
+    def each(self, work: Callable[[], Result]) -> Result:
+        """This rank's own result, which does not travel. Mistakes are shared as in `together`."""
+        results: list[Result] = []
+        self.together(lambda: results.append(work()))
+        return results[0]
+
     def from_leader(self, work: Callable[[], Result]) -> Result:
         """The result of ``work``, which the leader alone does."""
         result: Any = self.together(lambda: work() if self.is_leader else None)[0]

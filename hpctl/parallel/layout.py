@@ -24,6 +24,10 @@ def _own_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
+def available_cores() -> int:
+    return len(_own_cores())
+
+
 class Layout:
     def __init__(self, world: Group, registries: Sequence[str]) -> None:
         self.world = world

@@ -12,9 +12,12 @@ import torch
 from hpctl.config.models import ModelSection
 from hpctl.config.schema import Config
 from hpctl.corpus.sources import Report
+from hpctl.corpus.spellings import LabelOffer
 from hpctl.evaluation.predictions import Predictions
 from hpctl.models.base import Model
 from hpctl.parallel.group import Group
+from hpctl.predicting.calibrating import Pool
+from hpctl.predicting.calibration import Calibration
 from hpctl.shards.examples import Examples, Reports
 from hpctl.shards.reader import RegistryShards, Shard
 from hpctl.shards.writer import Encoded
@@ -54,7 +57,7 @@ class Problem(ABC):
         """``folder`` becomes ``features`` when every shard is done."""
 
     @abstractmethod
-    def training_labels(self, shards: RegistryShards) -> dict[str, list[str]]: ...
+    def training_labels(self, shards: RegistryShards) -> LabelOffer: ...
 
     @abstractmethod
     def no_labels(self, task: str) -> str:
@@ -65,8 +68,18 @@ class Problem(ABC):
         self, model: Model, reports: Reports, only_words: Container[str] | None = None
     ) -> Examples: ...
 
+    def calibration_inputs(self) -> object:
+        """What `calibrate` depends on, besides the model."""
+        return None
+
+    def calibrate(
+        self, held: Mapping[str, tuple[Any, Reports]], group: Group, pool: Pool
+    ) -> dict[str, Calibration]:
+        """From each registry's loaded bundle and validation reports, what the bundle should store."""
+        return {}
+
     def fit_baseline(self, name: str, shards: RegistryShards) -> Any:
-        """Something that `predict` takes in place of a model."""
+        """Something that `predict` takes in place of a loaded bundle."""
         raise NotImplementedError
 
     @abstractmethod
@@ -78,4 +91,5 @@ class Problem(ABC):
         """The rows for this rank's consecutive part of the reports."""
 
     @abstractmethod
-    def read_predictions(self, tables: Mapping[str, Path]) -> Predictions: ...
+    def read_predictions(self, tables: Mapping[str, Path]) -> list[Predictions]:
+        """One for each family of metrics."""

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
+from hpctl.config.section import WHOLE_REPORT
 from hpctl.corpus.sources import Report
-from hpctl.evaluation.predictions import Predictions, prediction_columns, read_predictions
+from hpctl.corpus.spellings import LabelOffer, respell, usual_spellings
+from hpctl.evaluation.predictions import (
+    Predictions,
+    prediction_columns,
+    read_autocoded,
+    read_predictions,
+)
 from hpctl.models.base import Model
 from hpctl.models.mtcnn import MTCNN
 from hpctl.parallel.group import Group
+from hpctl.predicting.calibrating import Pool, Sample, calibrate
+from hpctl.predicting.calibration import Calibration
+from hpctl.predicting.coder import Asked, Coder
 from hpctl.problems.base import Problem, Row
+from hpctl.shards.batch import Batch
 from hpctl.shards.examples import ReportExamples, Reports
 from hpctl.shards.reader import RegistryShards
 from hpctl.shards.writer import Encoded
@@ -24,12 +36,12 @@ class Coding(Problem):
     def encode(self, report: Report) -> Encoded:
         return Encoded({"tokens": tokenise(report.text)})
 
-    def training_labels(self, shards: RegistryShards) -> dict[str, list[str]]:
+    def training_labels(self, shards: RegistryShards) -> LabelOffer:
         columns = zip(self.config.data.tasks, Reports([shards], "train").labels().T, strict=True)
-        return {task: sorted(set(labels) - {""}) for task, labels in columns}
+        return {task: usual_spellings(task, cells) for task, cells in columns}
 
     def no_labels(self, task: str) -> str:
-        return f"data.tasks: column '{task}' is empty in every training report."
+        return f"data.tasks: column '{task}' is missing or empty in every training report."
 
     def examples(
         self, model: Model, reports: Reports, only_words: Container[str] | None = None
@@ -40,19 +52,74 @@ class Coding(Problem):
             reports, terms.vocabulary, terms.labels, model.settings.max_tokens, only_words
         )
 
+    def _sample(self, coder: Coder, reports: Reports, group: Group) -> Sample:
+        examples = self.examples(coder.model, reports)
+
+        def batches() -> Iterator[tuple[slice, Batch]]:
+            for indices in scoring_batches(examples, group):
+                yield slice(indices[0], indices[-1] + 1), examples.batch(indices)
+
+        ids, cases = (reports.column(name).tolist() for name in ("ids", "cases"))
+        return Sample(coder, batches, ids, cases, reports.codes(coder.tasks))
+
+    def calibration_inputs(self) -> object:
+        return self.config.autocode.model_dump()
+
+    def calibrate(
+        self, held: Mapping[str, tuple[Any, Reports]], group: Group, pool: Pool
+    ) -> dict[str, Calibration]:
+        samples = {
+            name: self._sample(coder, reports, group) for name, (coder, reports) in held.items()
+        }
+        return calibrate(samples, self.config.autocode, group, pool)
+
     def tables(self) -> dict[str, list[str]]:
-        return {"predictions": prediction_columns(self.config.data.tasks)}
+        tasks = self.config.data.tasks
+        return {
+            "predictions": prediction_columns(tasks, "confidence"),
+            "autocode": prediction_columns([*tasks, WHOLE_REPORT]),
+        }
 
-    def predict(self, model: MTCNN, reports: Reports, registry: str, group: Group) -> Iterator[Row]:
-        examples = self.examples(model, reports)
-        ids, cases, truths = reports.column("ids"), reports.column("cases"), reports.labels()
-        for indices in scoring_batches(examples, group):
-            answers = zip(*model.predict(examples.batch(indices)).values(), strict=True)
-            for index, answer in zip(indices, answers, strict=True):
-                row: list[object] = [ids[index], cases[index], registry]
-                for true, (label, confidence) in zip(truths[index], answer, strict=True):
-                    row += [true, label, round(confidence, 6)]
-                yield "predictions", row
+    def predict(self, model: Coder, reports: Reports, registry: str, group: Group) -> Iterator[Row]:
+        sample, spellings = self._sample(model, reports, group), []
+        for task, written in zip(model.tasks, reports.labels().T, strict=True):
+            # A model from elsewhere knows nothing of this registry's spelling, but its labels do.
+            own, known = usual_spellings(task, written), model.spellings(registry, task)
+            ours = known if registry in model.model.terms.spellings else own
+            spellings.append({"": "", **respell(ours, {**known, **own})})
+        names = [[*labels, ""] for labels in model.model.terms.labels.values()]
+        for rows, batch in sample.batches():
+            answers = model.answer(batch, Asked())
+            autos, confidences = (
+                model.autocoded(answers, "report"),
+                answers.confidences[:, :, 0].round(6).tolist(),
+            )
+            for k, (id_, case, codes) in enumerate(
+                zip(sample.ids[rows], sample.cases[rows], sample.codes[rows], strict=True)
+            ):
+                true = [spelt[code] for spelt, code in zip(spellings, codes, strict=True)]
+                found = [
+                    spelt[each[label]]
+                    for spelt, each, label in zip(
+                        spellings, names, answers.labels[k, :, 0], strict=True
+                    )
+                ]
+                yield (
+                    "predictions",
+                    [id_, case, registry, *_interleaved(true, found, confidences[k])],
+                )
+                true, found = (
+                    [*true, " ".join(true) if all(true) else ""],
+                    [*found, " ".join(found)],
+                )
+                autocoded = [
+                    label if auto else "" for label, auto in zip(found, autos[k], strict=True)
+                ]
+                yield "autocode", [id_, case, registry, *_interleaved(true, autocoded)]
 
-    def read_predictions(self, tables: Mapping[str, Path]) -> Predictions:
-        return read_predictions(tables["predictions"])
+    def read_predictions(self, tables: Mapping[str, Path]) -> list[Predictions]:
+        return [read_predictions(tables["predictions"]), read_autocoded(tables["autocode"])]
+
+
+def _interleaved(*columns: list[Any]) -> list[Any]:
+    return [cell for cells in zip(*columns, strict=True) for cell in cells]

@@ -12,13 +12,20 @@ import torch
 
 from hpctl.config.models import TaggerSettings
 from hpctl.corpus.sources import Report
-from hpctl.evaluation.predictions import REPORT_COLUMNS, Predictions
-from hpctl.evaluation.span_predictions import SPAN_COLUMNS, TRUTH_COLUMNS, read_span_predictions
+from hpctl.corpus.spellings import LabelOffer
+from hpctl.evaluation.predictions import Predictions, prediction_columns
+from hpctl.evaluation.span_predictions import (
+    SPAN_COLUMNS,
+    TRUTH_COLUMNS,
+    read_span_predictions,
+    read_value_predictions,
+)
 from hpctl.models import baselines
 from hpctl.models.base import Model
 from hpctl.models.pretrained import pretrained_for, store_word_vectors
 from hpctl.models.tagger import SPAN_TYPES, Tagger
 from hpctl.parallel.group import Group
+from hpctl.predicting.span_finder import SENTENCES_AT_ONCE, SpanFinder
 from hpctl.problems.base import Problem, Row
 from hpctl.problems.tagged_reports import TaggedReports, encode_tagged
 from hpctl.shards.examples import Indices, Reports
@@ -34,7 +41,6 @@ from hpctl.training.loop import scoring_batches
 from hpctl.variables import read_value, report_values
 
 _VECTORS = "word_vectors.safetensors"
-_SENTENCES_AT_ONCE = 1024
 
 
 class Tagging(Problem):
@@ -94,19 +100,19 @@ class Tagging(Problem):
                 file.create_dataset("features", (len(shard["tokens"]), pretrained.dim), np.float16),
                 0,
             )
-            while some := list(islice(sentences, _SENTENCES_AT_ONCE)):
+            while some := list(islice(sentences, SENTENCES_AT_ONCE)):
                 features = pretrained.features(some, device)
                 cached[done : done + len(features)] = features
                 done += len(features)
 
-    def training_labels(self, shards: RegistryShards) -> dict[str, list[str]]:
+    def training_labels(self, shards: RegistryShards) -> LabelOffer:
         types: set[str] = set()
         for shard in shards.shards:
             of_report, names = shard.sequences("span_types"), shard["span_types_names"]
             types.update(
                 kind for report in shard.reports_in("train") for kind in names[of_report(report)]
             )
-        return {SPAN_TYPES: sorted(types)}
+        return {SPAN_TYPES: {name: name for name in sorted(types)}}
 
     def no_labels(self, task: str) -> str:
         return "No training report has a span. Check the annotations, or data.weak_labels."
@@ -126,17 +132,15 @@ class Tagging(Problem):
         return baselines.BASELINES[name](batch, [tags[tag] for tag in batch.labels.tolist()])
 
     def tables(self) -> dict[str, list[str]]:
-        values = [
-            f"{name}_{part}" for name in self.config.data.weak_labels for part in ("true", "pred")
-        ]
+        weak = self.config.data.weak_labels
         tables = {"predictions": SPAN_COLUMNS, "truth": TRUTH_COLUMNS}
-        return tables | ({"values": [*REPORT_COLUMNS, *values]} if values else {})
+        return tables | ({"values": prediction_columns(weak)} if weak else {})
 
     def predict(
-        self, model: Tagger | baselines.Tagging, reports: Reports, registry: str, group: Group
+        self, model: SpanFinder | baselines.Tagging, reports: Reports, registry: str, group: Group
     ) -> Iterator[Row]:
-        if isinstance(model, Tagger):
-            examples, tag = self.examples(model, reports), model.predict
+        if isinstance(model, SpanFinder):
+            examples, tag = self.examples(model.model, reports), model.model.predict
         else:
             examples, tag = SentenceExamples(reports, Vocabulary([]), []), model  # type: ignore[assignment]
         stored = [TaggedReports(shard) for shard in reports.shards]
@@ -159,8 +163,9 @@ class Tagging(Problem):
                     pairs = [(read_value(name, cell) or "", values[name]) for name, cell in cells]
                     yield "values", [*report, *(value for pair in pairs for value in pair)]
 
-    def read_predictions(self, tables: Mapping[str, Path]) -> Predictions:
-        return read_span_predictions(tables["predictions"], tables["truth"], tables.get("values"))
+    def read_predictions(self, tables: Mapping[str, Path]) -> list[Predictions]:
+        values = [read_value_predictions(tables["values"])] if "values" in tables else []
+        return [read_span_predictions(tables["predictions"], tables["truth"]), *values]
 
 
 def _spans_by_report(
@@ -168,8 +173,8 @@ def _spans_by_report(
 ) -> dict[int, list[Span]]:
     spans: dict[int, list[Span]] = {report: [] for report in reports.tolist()}
     first, last = np.searchsorted(examples.report_of, [reports[0], reports[-1] + 1])
-    for start in range(first, last, _SENTENCES_AT_ONCE):
-        sentences = np.arange(start, min(start + _SENTENCES_AT_ONCE, last))
+    for start in range(first, last, SENTENCES_AT_ONCE):
+        sentences = np.arange(start, min(start + SENTENCES_AT_ONCE, last))
         batch, tokens = examples.batch(sentences), examples.bounds(sentences).tolist()
         tags = tag(batch)
         for report, (low, high) in zip(

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from hpctl.config.schema import Config
 from hpctl.config.section import MEAN, POOLED
+from hpctl.evaluation.kappa import Kappa
 from hpctl.evaluation.results import Difference, Result
+from hpctl.evaluation.tally import ANSWERS, AUTOCODING
 from hpctl.strategies.routes import curve_arms, source_arm
 
 _F1 = ("micro_f1", "macro_f1")
@@ -82,7 +85,9 @@ def summary_tables(results: Sequence[Result], differences: Sequence[Difference])
         for each in results
         if each.registry != POOLED and each.task == overall and each.metric in shown
     ]
-    answers = [each for each in pooled if each.metric in ("answer_rate", "agreement")]
+    answers, autocoded = (
+        [each for each in pooled if each.metric in kind] for kind in (ANSWERS, AUTOCODING)
+    )
     tables = [
         by_arm(f"{name} by task, all registries", "task", _short, by_task),
         by_arm(f"{name} by registry, {over}", "registry", _short, by_registry),
@@ -92,6 +97,7 @@ def summary_tables(results: Sequence[Result], differences: Sequence[Difference])
             _short,
             answers,
         ),
+        by_arm("Share autocoded / its accuracy, all registries", "task", _short, autocoded),
         by_arm(
             f"All registries, {over}, with 95% intervals",
             "metric",
@@ -151,3 +157,18 @@ def study_tables(
         [each for each in differences if each.arm in arms],
     )
     return summary + _experiment_tables(config, results)
+
+
+def kappa_table(kappas: Sequence[Kappa]) -> Table:
+    def who(kappa: Kappa) -> str:
+        return (
+            "Fleiss"
+            if kappa.statistic == "fleiss"
+            else f"Cohen, {' and '.join(map(str, kappa.annotators))}"
+        )
+
+    entries = (
+        (who(each), each.type, "" if math.isnan(each.value) else f"{each.value:.3f}")
+        for each in kappas
+    )
+    return _pivot("Kappa over tokens, by span type", "statistic", entries)

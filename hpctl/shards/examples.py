@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hpctl.corpus.codes import canonical_label
 from hpctl.shards.batch import NO_LABEL, Batch, offsets_of
 from hpctl.shards.reader import RegistryShards
 from hpctl.text.vocabulary import Vocabulary
@@ -43,8 +44,16 @@ class Reports:
         return self.pick([shard[name] for shard in self.shards])
 
     def labels(self) -> NDArray[Any]:
-        """[reports, label columns]"""
+        """[reports, label columns], as the registry spelt them."""
         return self.pick([shard.labels() for shard in self.shards])
+
+    def codes(self, tasks: Sequence[str]) -> NDArray[Any]:
+        """[reports, tasks]: the labels, with every spelling of a code made one."""
+        codes = self.labels()
+        for task, column in zip(tasks, codes.T, strict=True):
+            canonical = {cell: canonical_label(task, cell) for cell in set(column)}
+            column[:] = [canonical[cell] for cell in column]
+        return codes
 
     def extents(self, name: str) -> tuple[Indices, Indices]:
         """Where each report's sequence of this name starts in its shard, and its length."""
@@ -109,7 +118,9 @@ class ReportExamples(Examples):
             vocabulary.encode(shard["tokens_names"], only_words) for shard in reports.shards
         ]
         self._labels = np.empty((len(self), len(labels)), np.int64)
-        for task, (names, true) in enumerate(zip(labels.values(), reports.labels().T, strict=True)):
+        for task, (names, true) in enumerate(
+            zip(labels.values(), reports.codes(list(labels)).T, strict=True)
+        ):
             numbers = {name: number for number, name in enumerate(names)}
             self._labels[:, task] = [numbers.get(name, NO_LABEL) for name in true]
 

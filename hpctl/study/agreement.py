@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from hpctl.config.section import POOLED
+from hpctl.corpus.spellings import LabelOffer, agree_labels
 from hpctl.models.base import Terms
 from hpctl.parallel.group import SharedError
 from hpctl.parallel.layout import Layout
@@ -47,17 +48,13 @@ class Agreement:
         counts = self._shards_of(registry).per_word("cases")
         return sorted(public_words(settings.public, _frequent(counts, settings.min_cases)))
 
-    def _own_labels(self, registry: str) -> dict[str, list[str]]:
-        return self._problem.training_labels(self._shards_of(registry))
-
     @cached_property
-    def _labels(self) -> dict[str, list[str]]:
-        offers = list(self._exchange(self._own_labels).values())
-        labels = {task: _union(offer[task] for offer in offers) for task in offers[0]}
-        for task, names in labels.items():
-            if not names:
+    def _label_offers(self) -> dict[str, LabelOffer]:
+        offers = self._exchange(lambda name: self._problem.training_labels(self._shards_of(name)))
+        for task in next(iter(offers.values())):
+            if not any(offer[task] for offer in offers.values()):
                 raise SharedError(self._problem.no_labels(task))
-        return labels
+        return offers
 
     @cached_property
     def _corpus(self) -> Vocabulary:
@@ -86,9 +83,9 @@ class Agreement:
 
     def terms(self, route: Route) -> dict[str, Terms]:
         alone = route.independent and not route.shared_model
-        labels = self._labels
+        offers = self._label_offers
         return {
-            name: Terms(vocabulary, self._own_labels(name) if alone else labels)
+            name: Terms(vocabulary, *agree_labels({name: offers[name]} if alone else offers))
             for name, vocabulary in self.vocabularies(route.vocabulary).items()
         }
 

@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import torch
-
 from hpctl.config.schema import Config
 from hpctl.events import EventLog
 from hpctl.parallel.group import Group
 from hpctl.problems import problem_for
 from hpctl.problems.base import Problem
 from hpctl.shards.reader import RegistryShards
-from hpctl.storage import file_digest, value_digest
+from hpctl.storage import file_digest, owner_only, value_digest
 from hpctl.strategies.routes import plan_routes
 from hpctl.study.agreement import Agreement
-from hpctl.study.folder import RunFolder, owner_only
+from hpctl.study.folder import RunFolder
 from hpctl.study.prepare import Prepared, prepare
 from hpctl.training.devices import choose_device
 
@@ -35,8 +33,7 @@ class Context:
         self.agreement = Agreement(self.problem, self.layout, self.shards_of)
         self.routes = plan_routes(self.config, self.layout.registries)
         wanted, node_rank = self.config.train.device, self.layout.node_rank
-        devices = self.world.together(lambda: str(choose_device(wanted, node_rank)))
-        self.device = torch.device(devices[self.world.rank])
+        self.device = self.world.each(lambda: choose_device(wanted, node_rank))
         public = self.config.vocabulary.public
         used = any(route.vocabulary == "public" for route in self.routes.values())
         self._public_list_digest = self.world.from_leader(

@@ -5,15 +5,17 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from hpctl.evaluation.bootstrap import Bootstrap
 from hpctl.evaluation.results import Difference, Result, score_arms
-from hpctl.models.bundle import load_bundle
 from hpctl.parallel.group import Group, SharedError
+from hpctl.predicting import load_predictor
 from hpctl.problems.base import Row
 from hpctl.shards.examples import Reports
 from hpctl.storage import atomic, value_digest, write_csv, write_rows
+from hpctl.study.calibrate import calibration_digest, is_calibrated
 from hpctl.study.context import Context
 from hpctl.study.train import bundle_folder
 
@@ -28,7 +30,7 @@ def _tables(context: Context, arm: str) -> dict[str, Path]:
 
 
 def _predictions_digest(context: Context, arm: str) -> str:
-    return value_digest([context.model_digest(arm), _tested_at(context, arm)])
+    return value_digest([calibration_digest(context, arm), _tested_at(context, arm)])
 
 
 def _part(context: Context, table: Path, registry: str, rank: int) -> Path:
@@ -41,11 +43,13 @@ def _rows(context: Context, arm: str, registry: str, turn: int) -> Iterator[Row]
     route, problem, group = context.routes[arm], context.problem, context.layout.group
     reports = Reports([context.shards_of(registry)], "test")
     if not route.baseline:
-        model = load_bundle(bundle_folder(context.folder.model(arm), route, registry)).to(
-            context.device
+        bundle, threads = (
+            bundle_folder(context.folder.model(arm), route, registry),
+            context.threads(all_at_work=True),
         )
-        model.use_threads(context.threads(all_at_work=True))
-        yield from problem.predict(model, reports, registry, group)
+        predictor = load_predictor(bundle, context.device, threads)
+        predictor.model.use_threads(threads)
+        yield from problem.predict(predictor, reports, registry, group)
     elif turn % group.size == group.rank:  # a baseline is fitted on one rank, so they take turns
         fitted = problem.fit_baseline(route.baseline, context.shards_of(registry, route.percent))
         yield from problem.predict(fitted, reports, registry, Group())
@@ -72,7 +76,7 @@ def _write_parts(context: Context, arms: list[str]) -> None:
 def _join_parts(context: Context, arm: str, digest: str) -> None:
     for kind, table in _tables(context, arm).items():
         context.folder.make_way(table)
-        with atomic(table) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        with atomic(table) as building, building.open("w", encoding="utf-8", newline="") as file:
             write_rows(file, [context.problem.tables()[kind]])
             for registry in _tested_at(context, arm):
                 for rank in context.layout.ranks_of[registry]:
@@ -99,10 +103,10 @@ def _predict(context: Context) -> None:
                 raise SharedError(
                     f"The test split is empty for arm {arm}. Add test reports, or use `hpctl train` alone."
                 )
-            if not (
-                context.routes[arm].baseline
-                or folder.is_current(folder.model(arm), context.model_digest(arm))
-            ):
+            trained = context.routes[arm].baseline or folder.is_current(
+                folder.model(arm), context.model_digest(arm)
+            )
+            if not (trained and is_calibrated(context, arm)):
                 raise SharedError(
                     f"{folder.model(arm)} is not trained for this config. Run `hpctl train` first."
                 )
@@ -110,7 +114,8 @@ def _predict(context: Context) -> None:
 
     arms = world.from_leader(outdated)
     world.together(lambda: _write_parts(context, arms))
-    world.from_leader(lambda: [_join_parts(context, arm, digests[arm]) for arm in arms])
+    for arm in arms:
+        world.from_leader(partial(_join_parts, context, arm, digests[arm]))
 
 
 def results_digest(context: Context) -> str:
@@ -126,7 +131,15 @@ def evaluate(context: Context) -> None:
         return
     arms = {arm: context.problem.read_predictions(_tables(context, arm)) for arm in context.routes}
     bootstrap = Bootstrap(world, config.evaluate.resamples, config.seed)
-    results, differences = score_arms(arms, bootstrap, config.evaluate.unit)
+    families = zip(*arms.values(), strict=True)
+    scored = [
+        score_arms(dict(zip(arms, family, strict=True)), bootstrap, config.evaluate.unit)
+        for family in families
+    ]
+    results, differences = (
+        [row for rows, _ in scored for row in rows],
+        [row for _, rows in scored for row in rows],
+    )
     if world.is_leader:
         for output in (*outputs, folder.page):
             folder.make_way(output)

@@ -2,27 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
 from hpctl.errors import UserError
 from hpctl.events import say
 from hpctl.storage import folder_name, partial_path, read_json, write_json
-
-
-@contextmanager
-def owner_only() -> Iterator[None]:
-    """Files made in this block are for their owner alone, as patient data must be."""
-    before = os.umask(0o077)
-    try:
-        yield
-    finally:
-        os.umask(before)
 
 
 class RunFolder:
@@ -35,6 +22,7 @@ class RunFolder:
         self.results = root / "results.csv"
         self.differences = root / "differences.csv"
         self.coverage = root / "coverage.csv"
+        self.rejects = root / "rejects.csv"
         self.page = root / "report.html"
         self._stamps = root / "stamps"
         self._superseded = root / "superseded" / datetime.now().strftime("%Y%m%d-%H%M%S-%f")

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import cast
 
 from hpctl.config.schema import Config
-from hpctl.corpus.census import Census, take_census
-from hpctl.corpus.sources import read_reports, sources_of
+from hpctl.corpus.census import Census, Exclusion, take_census
+from hpctl.corpus.sources import kept_reports, sources_of
 from hpctl.errors import did_you_mean
-from hpctl.events import EventLog
+from hpctl.events import EventLog, say
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import Layout
 from hpctl.problems.base import Problem
@@ -24,6 +24,7 @@ from hpctl.storage import (
     partial_path,
     publish,
     value_digest,
+    write_csv,
 )
 from hpctl.study.folder import RunFolder
 
@@ -47,21 +48,40 @@ def _digest(problem: Problem, world: Group) -> str:
                 source.format,
                 source.columns.model_dump(exclude_defaults=True),
                 [[file_digest(path), split] for path, split in source.files],
+                source.labels
+                and [file_digest(source.labels.file), source.labels.format, source.labels.case],
             ]
             for source in sources[world.share(len(sources))]
         ]
 
     files = [entry for share in world.together(own_share) for entry in share]
-    apart = {"reports", "registries", "columns", "shard_reports"}
+    apart = {"reports", "registries", "columns", "labels", "code_lists", "shard_reports"}
+    lists = world.from_leader(
+        lambda: {task: file_digest(path) for task, path in config.data.code_lists.items()}
+    )
     settings = config.data.model_dump(mode="json", exclude=apart, exclude_defaults=True)
-    return value_digest([files, settings, problem.TOKENISER, FORMAT_VERSIONS["shard"]])
+    return value_digest(
+        [
+            files,
+            lists,
+            list(config.data.weak_labels),
+            settings,
+            problem.TOKENISER,
+            FORMAT_VERSIONS["shard"],
+        ]
+    )
 
 
-def _census(config: Config, world: Group) -> dict[str, Census]:
+def _census(config: Config, world: Group) -> tuple[dict[str, Census], list[Exclusion]]:
     sources = sources_of(config.data)
     own = sources[world.share(len(sources))]
-    shares = world.together(lambda: [take_census(source, config.data) for source in own])
-    return dict(sorted(entry for share in shares for found in share for entry in found.items()))
+    found = [
+        each
+        for share in world.together(lambda: [take_census(source, config.data) for source in own])
+        for each in share
+    ]
+    census = dict(sorted(entry for registries, _ in found for entry in registries.items()))
+    return census, [Exclusion(*row) for _, rows in found for row in rows]
 
 
 def _check_names(config: Config, registries: list[str]) -> None:
@@ -95,8 +115,8 @@ def _write_shards(
             )
         for source in sources_of(data):
             if source.registry is None or source.registry in writers:
-                for report in read_reports(source, data):
-                    if report.registry in writers and not report.dropped:
+                for report in kept_reports(source, data):
+                    if report.registry in writers:
                         writers[report.registry].add(report)
         return {name: (writer.finish(), writer.notes) for name, writer in writers.items()}
 
@@ -128,7 +148,7 @@ def prepare(problem: Problem, folder: RunFolder, world: Group, log: EventLog) ->
             dict[str, Census], world.from_leader(lambda: folder.details(folder.shards)["census"])
         )
     else:
-        census = _census(config, world)
+        census, exclusions = _census(config, world)
     _check_names(config, list(census))
     layout = Layout(world, list(census))
     world.from_leader(folder.create)
@@ -139,10 +159,19 @@ def prepare(problem: Problem, folder: RunFolder, world: Group, log: EventLog) ->
         if _digest(problem, world) != digest:
             raise SharedError("A report file changed while it was being read. Run again.")
         if world.is_leader:
+            folder.make_way(folder.rejects)
+            write_csv(folder.rejects, Exclusion._fields, exclusions)
             publish(folder.shards)
             folder.stamp(folder.shards, digest, census=census)
             for name, counts in census.items():
                 log.record("prepared", _describe(name, counts), registry=name, **counts)
+            for (name, outcome), count in Counter(
+                (each.registry, each.outcome) for each in exclusions
+            ).items():
+                if outcome in ("rejected", "labels unused"):
+                    say(f"{name or 'all registries'}: {count:,} records, {outcome}")
+            if exclusions:
+                say(f"Each is listed in {folder.rejects}.")
         world.barrier()
 
     def verify() -> None:

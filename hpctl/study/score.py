@@ -2,32 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hpctl.config.schema import Evaluate
 from hpctl.errors import UserError
 from hpctl.evaluation.bootstrap import Bootstrap
-from hpctl.evaluation.predictions import read_predictions
+from hpctl.evaluation.predictions import Predictions, read_predictions
 from hpctl.evaluation.results import Difference, Result, score_arms
+from hpctl.evaluation.span_predictions import holds_spans, read_span_predictions
 from hpctl.parallel.group import Group
 from hpctl.report.tables import summary_tables
 from hpctl.report.terminal import print_tables
 from hpctl.storage import write_csv
 
 
+def _read(path: Path, truth: Path | None) -> Predictions:
+    if not holds_spans(path):
+        return read_predictions(path)
+    truth = truth or path.absolute().parent.with_name("truth") / path.name  # where a run keeps it
+    if not truth.exists():
+        raise UserError(
+            f"{path} holds spans, and {truth} is not there. Name the true spans with --truth."
+        )
+    return read_span_predictions(path, truth)
+
+
+def _read_arms(paths: Mapping[str, Path], truth: Path | None) -> dict[str, Predictions]:
+    arms = {name: _read(path, truth) for name, path in paths.items()}
+    first, *others = arms
+    for name in others:
+        if arms[name].reports != arms[first].reports:
+            raise UserError(
+                f"{paths[name]} and {paths[first]} do not have the same reports, so they cannot "
+                "be paired. Score them one at a time."
+            )
+    return arms
+
+
 def score_files(
-    world: Group, paths: Sequence[Path], settings: Evaluate, seed: int, out: Path | None
+    world: Group,
+    paths: Sequence[Path],
+    settings: Evaluate,
+    seed: int,
+    out: Path | None,
+    truth: Path | None,
 ) -> None:
     """Each file is an arm. With several, the differences go beside ``out``."""
     beside = out.with_name(f"{out.stem}-differences.csv") if out else None
     for output in filter(None, (out, beside)):
-        if output.resolve() in map(Path.resolve, paths):
+        if output.resolve() in map(Path.resolve, filter(None, [*paths, truth])):
             raise UserError(f"{output} is one of the predictions files. Choose another --out.")
     names = [Path(path.name.removesuffix(".gz")).stem for path in paths]
     if len(set(names)) < len(names):
         names = [str(path) for path in paths]
-    arms = {name: read_predictions(path) for name, path in zip(names, paths, strict=True)}
+    arms = world.each(lambda: _read_arms(dict(zip(names, paths, strict=True)), truth))
     results, differences = score_arms(
         arms, Bootstrap(world, settings.resamples, seed), settings.unit
     )

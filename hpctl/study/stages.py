@@ -8,7 +8,6 @@ from importlib import metadata
 from pathlib import Path
 
 from hpctl.config.load import load_config
-from hpctl.config.schema import Config
 from hpctl.evaluation.results import read_differences, read_results
 from hpctl.parallel.allreduce import choose_backend
 from hpctl.parallel.group import Group, SharedError
@@ -16,6 +15,7 @@ from hpctl.report.page import write_page
 from hpctl.report.tables import study_tables
 from hpctl.report.terminal import print_tables
 from hpctl.storage import write_json
+from hpctl.study.calibrate import calibrate_arm
 from hpctl.study.context import Context, open_context
 from hpctl.study.coverage import report_coverage
 from hpctl.study.evaluate import evaluate, results_digest
@@ -69,9 +69,7 @@ def run_stages(
     world: Group, path: Path, overrides: Mapping[str, object], stages: Collection[str] = STAGES
 ) -> Path:
     """Shards are prepared, or checked, whatever the stages. Returns the run's folder."""
-    configs: list[Config] = []
-    world.together(lambda: configs.append(load_config(path, overrides)))
-    (config,) = configs
+    config = world.each(lambda: load_config(path, overrides))
     backend = choose_backend(world, config.train.allreduce) if "train" in stages else ""
     with open_context(config, world) as context:
         if "prepare" in stages:
@@ -81,6 +79,8 @@ def run_stages(
         if "train" in stages:
             world.from_leader(lambda: _record_run(context, backend))
             train_arms(context, backend)
+            for arm in context.routes:
+                calibrate_arm(context, arm)
         if "evaluate" in stages:
             evaluate(context)
         if "evaluate" in stages or "report" in stages:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import filecmp
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import resources
 from itertools import chain, groupby
 from pathlib import Path
+from typing import Literal
 
-from hpctl.corpus.synth import COLUMNS, generate_reports
+from hpctl.corpus.synth import COLUMNS, generate_colorectal, generate_reports
 from hpctl.errors import UserError
 from hpctl.events import say
 from hpctl.parallel.group import Group
@@ -19,30 +21,30 @@ from hpctl.study.folder import RunFolder
 from hpctl.text.tokens import tokenise
 
 CONFIG_NAME = "study.yaml"
+_HOSPITAL_REPORTS = "colorectal.jsonl"
+_HOSPITAL_SPLITS: dict[Literal["large", "small"], dict[str, int]] = {
+    "large": {"train": 600, "val": 50, "test": 200},
+    "small": {"train": 120, "val": 50, "test": 200},
+}
 
 
 @contextmanager
 def _new_file(path: Path) -> Iterator[Path]:
     """Like `atomic`, but never in place of a file that holds something else."""
-    try:
-        with atomic(path) as partial:
-            yield partial
-            if path.exists() and not filecmp.cmp(path, partial, shallow=False):
-                raise UserError(
-                    f"{path} exists with other content. Move it, or choose another folder."
-                )
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    with atomic(path) as partial:
+        yield partial
+        if path.exists() and not filecmp.cmp(path, partial, shallow=False):
+            raise UserError(f"{path} exists with other content. Move it, or choose another folder.")
 
 
-def _copy_config(template: str, folder: Path) -> Path:
-    with _new_file(folder / CONFIG_NAME) as partial:
+def _copy_config(template: str, path: Path) -> Path:
+    with _new_file(path) as partial:
         partial.write_bytes(resources.files("hpctl.study").joinpath(template).read_bytes())
-    return folder / CONFIG_NAME
+    return path
 
 
 def write_starter_config(folder: Path) -> Path:
-    return _copy_config("starter.yaml", folder)
+    return _copy_config("starter.yaml", folder / CONFIG_NAME)
 
 
 def _public_words(seed: int) -> list[str]:
@@ -66,7 +68,33 @@ def write_synthetic_study(
     table = ([row[column] for column in COLUMNS] for row in rows)
     _write_table(folder / "reports.csv", chain([COLUMNS], table))
     _write_table(folder / "public_words.txt", ([word] for word in _public_words(seed)))
-    return _copy_config("synthetic.yaml", folder)
+    return _copy_config("synthetic.yaml", folder / CONFIG_NAME)
+
+
+def write_synthetic_hospitals(folder: Path, seed: int) -> Path:
+    """Write two hospitals' colorectal reports with generated spans, and a config that tags them."""
+    with (
+        _new_file(folder / _HOSPITAL_REPORTS) as partial,
+        partial.open("w", encoding="utf-8") as file,
+    ):
+        for hospital, sizes in _HOSPITAL_SPLITS.items():
+            splits = (split for split, size in sizes.items() for _ in range(size))
+            for split, report in zip(
+                splits, generate_colorectal(hospital, sum(sizes.values()), seed), strict=True
+            ):
+                spans = [
+                    {**span._asdict(), "text": report.text[span.start : span.end]}
+                    for span in report.spans
+                ]
+                record = {
+                    "id": report.id,
+                    "registry": hospital,
+                    "split": split,
+                    "text": report.text,
+                    "spans": spans,
+                }
+                file.write(json.dumps(record) + "\n")
+    return _copy_config("colorectal.yaml", folder / "colorectal.yaml")
 
 
 def run_demo(

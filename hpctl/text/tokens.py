@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 
 import regex
 
@@ -50,3 +50,14 @@ def tokenise(text: str) -> list[str]:
     """
     # No token spans white space, and most chunks between it recur, so they are cached.
     return list(chain.from_iterable(map(_tokenise_chunk, text.split())))
+
+
+def first_tokens(text: str, most: int) -> list[str]:
+    """``tokenise(text)[:most]``, without reading further."""
+    return list(islice(chain.from_iterable(map(_tokenise_chunk, text.split())), most))
+
+
+def chunks_of_tokens(text: str) -> tuple[list[str], list[int]]:
+    """The text's runs between white space, and which of them each token comes from."""
+    chunks = text.split()
+    return chunks, [place for place, chunk in enumerate(chunks) for _ in _tokenise_chunk(chunk)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,6 @@ class Vocabulary:
     def encode(self, words: Iterable[str], only: Container[str] | None = None) -> NDArray[np.int64]:
         """Each word's number. Words outside the vocabulary, or outside ``only``, are unknown."""
         number = self._numbers.get
-        return np.array(
-            [number(word, 0) if only is None or word in only else 0 for word in words], np.int64
-        )
+        if only is None:
+            return np.fromiter(map(number, words, repeat(0)), np.int64)
+        return np.array([number(word, 0) if word in only else 0 for word in words], np.int64)

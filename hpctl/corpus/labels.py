@@ -1,0 +1,105 @@
+"""A report's labels: from its own cells, derived from others, or joined from a second file."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+
+from hpctl.config.data import Data, LabelFile
+from hpctl.corpus.codes import behavior_of, canonical_label, read_code_list, site_of, spelling
+from hpctl.corpus.formats import BadRecord, read_records, standard_columns
+from hpctl.corpus.table import column_key
+from hpctl.errors import UserError
+
+NO_LABELS, LABELS_DISAGREE = "no labels for its case", "its case has label records that disagree"
+
+
+@lru_cache(maxsize=1 << 16)
+def _spelt(task: str, cell: str, derived: bool) -> str:
+    site = derived and "subsite" not in column_key(task) and site_of(cell)
+    return site or spelling(task, cell)
+
+
+class LabelColumns:
+    """Turns cells into labels as the registry spells them, one for each of ``data.label_columns``."""
+
+    def __init__(self, data: Data) -> None:
+        self._data = data
+        self._lists = {task: read_code_list(path, task) for task, path in data.code_lists.items()}
+        # A histology such as 8140/3 also gives the behavior, so that column need not be there.
+        keys = {column_key(task): task for task in data.tasks}
+        self._histology = keys.get("histology")
+        self._behavior = (
+            (keys.get("behavior") or keys.get("behaviour")) if self._histology else None
+        )
+        self.optional = (
+            [self._behavior] if self._behavior and self._behavior not in data.derive else []
+        )
+        self.required = [
+            data.derive.get(name, name) for name in data.label_columns if name not in self.optional
+        ]
+
+    def labels(self, cells: Mapping[str, str]) -> tuple[tuple[str, ...], list[str]]:
+        """The labels, and the tasks whose label is not on their code list and so counts as unknown."""
+        derive = self._data.derive
+        if not self._data.tasks:
+            return tuple(cells[column] for column in self.required), []
+        labels = {
+            task: _spelt(task, cells.get(derive.get(task, task), ""), task in derive)
+            for task in self._data.tasks
+        }
+        if self._behavior and self._histology and not labels[self._behavior]:
+            labels[self._behavior] = behavior_of(
+                cells[derive.get(self._histology, self._histology)]
+            )
+        invalid = [
+            task
+            for task, codes in self._lists.items()
+            if labels[task] and canonical_label(task, labels[task]) not in codes
+        ]
+        return tuple("" if task in invalid else label for task, label in labels.items()), invalid
+
+
+class CaseLabels:
+    """The cells of a label file by case. It is an index, and is held in memory."""
+
+    def __init__(
+        self, file: LabelFile, case: str | None, required: Sequence[str], optional: Sequence[str]
+    ) -> None:
+        self._file, self._required, self._optional = file, required, optional
+        self._case = file.case or case or standard_columns(file.file, file.format).get("case", "")
+        if not self._case:
+            raise UserError(f"Name the column of {file.file} that holds the case, in labels.case.")
+        self._cells: dict[str, dict[str, str] | None] = {}
+        self._unused: dict[str, str] = {}
+
+    def load(self) -> Iterator[BadRecord]:
+        file, columns = self._file, [self._case, *self._required]
+        for record in read_records(file.file, columns, optional=self._optional, format=file.format):
+            if isinstance(record, BadRecord):
+                yield record
+            elif not (case := record.cells[self._case]):
+                yield BadRecord(record.where, f"column '{self._case}' is empty. Fill it in.")
+            else:
+                cells = {
+                    name: sys.intern(cell)
+                    for name, cell in record.cells.items()
+                    if name != self._case
+                }
+                first = self._cells.setdefault(case, cells)
+                self._unused.setdefault(case, record.where)
+                if first is not cells and first and self._codes(first) != self._codes(cells):
+                    self._cells[case] = None
+
+    def _codes(self, cells: Mapping[str, str]) -> list[str]:
+        return [canonical_label(name, cells[name]) for name in self._required]
+
+    def cells_of(self, case: str) -> Mapping[str, str] | str:
+        """The case's cells, or why it has none."""
+        self._unused.pop(case, None)
+        return (self._cells[case] or LABELS_DISAGREE) if case in self._cells else NO_LABELS
+
+    def unused(self) -> list[str]:
+        """Where the cases are that no report has asked for."""
+        return list(self._unused.values())

@@ -1,0 +1,56 @@
+"""The phrases that drove an answer. A logit is a sum over filters, and each filter has one window."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.models.mtcnn import MTCNN
+from hpctl.shards.batch import Batch
+from hpctl.text.tokens import chunks_of_tokens
+
+_PHRASES, _SEPARATOR = 3, " | "
+
+
+def _strongest(
+    starts: NDArray[np.int64], stops: NDArray[np.int64], pushes: NDArray[np.float32]
+) -> list[tuple[int, int]]:
+    """Windows that do not overlap, each the one that pushes most where the most pushing is left."""
+    left, windows = pushes.astype(np.float64), []
+    for _ in range(_PHRASES):
+        edges = np.bincount(starts, left, stops.max() + 1) - np.bincount(stops, left)
+        token = edges.cumsum().argmax()
+        covering = np.where((starts <= token) & (token < stops), left, 0)
+        if covering.max() <= 0:
+            break
+        start, stop = starts[covering.argmax()], stops[covering.argmax()]
+        windows.append((int(start), int(stop)))
+        left[(starts < stop) & (start < stops)] = 0
+    return windows
+
+
+def driving_phrases(
+    model: MTCNN, texts: Sequence[str], batch: Batch, labels: NDArray[np.int64]
+) -> NDArray[np.object_]:
+    """[reports, tasks]: up to three stretches of each report as it is written, strongest first."""
+    features, firsts, widths = model.winning_windows(batch)
+    heads = np.split(
+        model.heads["weight"].detach().cpu().numpy(), np.cumsum(model.class_counts)[:-1]
+    )
+    # Only what sets a label apart from the others counts, since a softmax ignores the rest.
+    contrasts = [head - head.sum(axis=0) / max(1, len(head)) for head in heads]
+    phrases = np.full(labels.shape, "", object)
+    for report, (text, length) in enumerate(zip(texts, np.diff(batch.offsets), strict=True)):
+        chunks, chunk_of = chunks_of_tokens(text)
+        starts, stops = firsts[report].clip(0, length), (firsts[report] + widths).clip(0, length)
+        for task, label in enumerate(labels[report]):
+            if length and label >= 0:
+                windows = _strongest(starts, stops, features[report] * contrasts[task][label])
+                found = (
+                    " ".join(chunks[chunk_of[start] : chunk_of[stop - 1] + 1])
+                    for start, stop in windows
+                )
+                phrases[report, task] = _SEPARATOR.join(found)
+    return phrases
