@@ -68,18 +68,19 @@ def main() -> None:
         config = load_config(options.config, overrides)
         with open_context(config, Group()) as context:
             materials = ArmMaterials(context, context.routes["centralized"])
-            model, examples = materials.new_model(POOLED), materials.examples(POOLED, "train")
+            model = materials.new_model(POOLED)
+            examples = materials.examples(model, POOLED, "train")
             trainer, epochs = Trainer(model, examples, config.train, 0, POOLED), itertools.count()
 
             def one_epoch() -> float:
                 model.use_threads(threads)
                 first = next(epochs) * trainer.steps_per_epoch
                 trainer.train(
-                    range(first, first + trainer.steps_per_epoch), GradientSum(Group(), None)
+                    range(first, first + trainer.steps_per_epoch), 1.0, GradientSum(Group(), None)
                 )
                 return len(examples)
 
-            lengths = np.diff(examples.batch(np.arange(len(examples))).offsets)
+            lengths = examples.lengths
             shuffled = np.random.default_rng(0).permutation(len(examples))
             at_random = [examples.batch(shuffled[k * size : (k + 1) * size]) for k in range(2)]
             # The middle batch of each quarter of the sorted reports stands for that quarter.

@@ -101,7 +101,7 @@ def calibrate(
     ] = 0.97,
     assurance: Annotated[float, typer.Option(help="The probability that they truly do.")] = 0.9,
 ) -> None:
-    """Set a classifier's autocoding thresholds anew, on labelled reports that it has not trained on."""
+    """Set a classifier's autocoding thresholds on labelled reports that it has not trained on."""
     from hpctl.config.load import validated
     from hpctl.config.schema import Autocode
     from hpctl.predicting.recalibrate import recalibrate

@@ -107,7 +107,7 @@ class Transfer(Section):
 
 class Study(Section):
     arms: Annotated[list[Arm], Distinct] | None = Field(None, min_length=1)
-    """By default the first seven, less those that need `vocabulary.public`; none in an experiment."""
+    """By default those of the first seven that can run; none beside an experiment."""
     transfer: Transfer | None = None
     matrix: bool = False
     """The experiment that trains at each registry alone, and tests at every one."""

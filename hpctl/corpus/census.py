@@ -68,7 +68,8 @@ def take_census(source: Source, data: Data) -> tuple[dict[str, Census], list[Exc
         if isinstance(report, BadRecord):
             if data.bad_records == "stop":
                 raise UserError(
-                    f"{report.where}: {report.why} To list such records and go on, set data.bad_records to reject."
+                    f"{report.where}: {report.why} To list such records and go on, "
+                    "set data.bad_records to reject."
                 )
             exclusions.append(
                 Exclusion(source.registry or "", report.where, "rejected", report.why)

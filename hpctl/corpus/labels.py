@@ -22,7 +22,7 @@ def _spelt(task: str, cell: str, derived: bool) -> str:
 
 
 class LabelColumns:
-    """Turns cells into labels as the registry spells them, one for each of ``data.label_columns``."""
+    """Turns cells into a label for each of ``data.label_columns``, as the registry spells it."""
 
     def __init__(self, data: Data) -> None:
         self._data = data
@@ -41,7 +41,7 @@ class LabelColumns:
         ]
 
     def labels(self, cells: Mapping[str, str]) -> tuple[tuple[str, ...], list[str]]:
-        """The labels, and the tasks whose label is not on their code list and so counts as unknown."""
+        """The labels, and the tasks whose label is off their code list, and so unknown."""
         derive = self._data.derive
         if not self._data.tasks:
             return tuple(cells[column] for column in self.required), []

@@ -68,7 +68,8 @@ def read_span_predictions(path: Path, truth: Path) -> Predictions:
         key = cells.get("registry", ""), cells["id"]
         if key not in found:
             raise UserError(
-                f"{path}, line {line}: this report is not in {truth}. List it there, with an empty type if it has no spans."
+                f"{path}, line {line}: this report is not in {truth}. List it there, "
+                "with an empty type if it has no spans."
             )
         found[key].update(filter(None, [span]))
     keys = sorted(gold, key=lambda key: (key[0], cases[key], key[1]))

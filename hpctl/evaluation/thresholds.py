@@ -18,7 +18,8 @@ from scipy.special import bdtr
 
 # From the strictest to zero, closer together near one, where the answers are.
 THRESHOLDS = 1 - 10 ** (np.arange(-600, 1) / 100)
-_STARTS = 3
+# The starting points, in twentieths of the answers. Each has risk in proportion to what it offers.
+_STARTS = np.array([1, 2, 4, 8])
 
 
 class Choice(NamedTuple):
@@ -31,7 +32,7 @@ class Choice(NamedTuple):
 def count_outcomes(
     confidences: NDArray[np.floating], right: NDArray[np.bool_]
 ) -> NDArray[np.int64]:
-    """[thresholds, 2]: the answers, and the right ones, that each threshold is the first to admit."""
+    """[thresholds, 2]: the answers, and the right ones, that each is the first to admit."""
     places = np.searchsorted(-THRESHOLDS, -confidences)
     return np.stack(
         [np.bincount(each, minlength=len(THRESHOLDS)) for each in (places, places[right])], 1
@@ -39,16 +40,16 @@ def count_outcomes(
 
 
 def choose_threshold(counts: NDArray[np.int64], target: float, assurance: float) -> Choice:
-    """With probability ``assurance`` over validation sets, this never admits less than ``target``."""
+    """With probability ``assurance`` over validation sets, what it admits reaches ``target``."""
     answers, right = counts.cumsum(axis=0).T
     risk = 1 - assurance
-    # Each start has twice the answers of the last. The first has just enough to pass with no error.
-    fewest = math.ceil(math.log(risk / _STARTS) / math.log(target))
-    starts = np.searchsorted(answers, fewest * 2 ** np.arange(_STARTS))
+    fewest = math.ceil(math.log(risk) / math.log(target))  # to pass with no error at all
+    sizes = np.minimum(max(answers[-1] / 20, fewest / 2) * _STARTS, answers[-1])
+    starts, shares = np.searchsorted(answers, sizes), risk * _STARTS / _STARTS.sum()
     chances = bdtr(answers - right, answers, 1 - target)
     chosen, carried = None, 0.0
     for place in range(len(THRESHOLDS)):
-        carried += risk / _STARTS * np.count_nonzero(starts == place)
+        carried += shares[starts == place].sum()
         if carried and chances[place] <= carried:
             chosen = place
         else:

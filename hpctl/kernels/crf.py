@@ -89,7 +89,7 @@ class _FastLoss(torch.autograd.Function):
 def _forward_backward(
     scores: Doubles, odds: Doubles, log_moves: Doubles, moves: Doubles, tags: Longs, offsets: Longs
 ) -> tuple[float, Doubles, Doubles]:
-    """The loss and its gradients. Rescaling at each token keeps logarithms out of the inner loops."""
+    """The loss and its gradients. Rescaling at each token keeps logarithms out of inner loops."""
     tokens, count = scores.shape
     edge, into = count, np.ascontiguousarray(moves.T)
     marginals, scales = np.zeros((tokens, count)), np.empty(tokens)

@@ -1,7 +1,7 @@
 """One direction of an LSTM, step by step.
 
-Rows are tokens in order of time step. ``starts`` bounds the steps, and a sentence has the same place
-in each of its steps.
+Rows are tokens in order of time step. ``starts`` bounds the steps, and a sentence has the same
+place in each of its steps.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _ONE, _HALF = np.float32(1), np.float32(0.5)
 def _tanh(x: np.float32) -> np.float32:
     """To within 1e-6, in arithmetic that vectorises, as the library's does not.
 
-    Lambert's continued fraction is close for a quarter of the argument, which is then doubled twice.
+    Lambert's continued fraction is close for a quarter of the argument, which is doubled twice.
     """
     z = min(max(x, np.float32(-9)), np.float32(9)) * np.float32(0.25)
     s = z * z

@@ -1,4 +1,4 @@
-"""The tagger's rivals in Lin et al. Each learns from one batch of all sentences, and is not stored."""
+"""The tagger's rivals in Lin et al. Each learns from all sentences at once, and is not stored."""
 
 from __future__ import annotations
 
@@ -41,25 +41,25 @@ def _dictionary(batch: SentenceBatch, tags: Sequence[str]) -> Tagging:
 def _svm(batch: SentenceBatch, tags: Sequence[str]) -> Tagging:
     """A polynomial kernel of degree two, as explicit pairs of features so that time is linear."""
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.feature_extraction import DictVectorizer
+    from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
-    def features(of: SentenceBatch) -> list[dict[str, int]]:
-        windows = (window for words in _sentences(of) for window in _windows(words))
-        return [
-            dict.fromkeys([*each, *map(" ".join, combinations(each, 2))], 1) for each in windows
-        ]
+    def with_pairs(window: list[str]) -> list[str]:
+        return [*window, *map(" ".join, combinations(window, 2))]
+
+    def windows(of: SentenceBatch) -> list[list[str]]:
+        return [window for words in _sentences(of) for window in _windows(words)]
 
     if len(set(tags)) < 2:
         return _dictionary(batch, tags)
-    vectorizer = DictVectorizer()
+    machine = make_pipeline(
+        CountVectorizer(analyzer=with_pairs), LinearSVC(dual=True, random_state=0)
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        machine = make_pipeline(vectorizer, LinearSVC(dual=True, random_state=0)).fit(
-            features(batch), tags
-        )
-    return lambda new: machine.predict(features(new)).tolist() if len(new.tokens) else []
+        machine.fit(windows(batch), tags)
+    return lambda new: machine.predict(windows(new)).tolist() if len(new.tokens) else []
 
 
 def _feature_crf(batch: SentenceBatch, tags: Sequence[str]) -> Tagging:

@@ -60,7 +60,8 @@ class _Input:
             fault = entry if isinstance(entry, BadRecord) else ids.fault(entry)
             if fault and not self._options.rejects:
                 raise UserError(
-                    f"{fault.where}: {fault.why} To list such records and go on, add --rejects FILE."
+                    f"{fault.where}: {fault.why} To list such records and go on, "
+                    "add --rejects FILE."
                 )
             if fault:
                 self.rejects.append(fault)

@@ -1,4 +1,4 @@
-"""The phrases that drove an answer. A logit is a sum over filters, and each filter has one window."""
+"""The phrases that drove an answer. A logit is a sum over filters, and each has one window."""
 
 from __future__ import annotations
 

@@ -30,7 +30,8 @@ class Restriction:
         place = site if subsite is None else subsite
         if place is None or histology is None:
             raise UserError(
-                f"{table} cannot apply: the model lacks a task of ICD-O sites or subsites, or one of histologies."
+                f"{table} cannot apply: the model lacks a task of ICD-O sites or subsites, "
+                "or one of histologies."
             )
         names, valid = list(labels.values()), read_combinations(table)
         self._place, self._histology, self._site = (

@@ -75,7 +75,7 @@ class Problem(ABC):
     def calibrate(
         self, held: Mapping[str, tuple[Any, Reports]], group: Group, pool: Pool
     ) -> dict[str, Calibration]:
-        """From each registry's loaded bundle and validation reports, what the bundle should store."""
+        """From each registry's loaded bundle and validation reports, what to store in it."""
         return {}
 
     def fit_baseline(self, name: str, shards: RegistryShards) -> Any:

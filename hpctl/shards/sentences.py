@@ -1,4 +1,4 @@
-"""A split's sentences as batches, with the pretrained features that are cached beside the shards."""
+"""A split's sentences as batches, with the pretrained features cached beside the shards."""
 
 from __future__ import annotations
 

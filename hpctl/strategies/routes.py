@@ -40,7 +40,7 @@ class Route:
 
     @property
     def home(self) -> str | None:
-        """The registry of a route that stays at one. An experiment's many such routes take a rank each."""
+        """The one registry of an experiment's route, which then takes a single rank."""
         first = self.legs[0].hops[0]
         return first if self.tested_at and not self.baseline else None
 

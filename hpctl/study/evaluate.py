@@ -101,7 +101,8 @@ def _predict(context: Context) -> None:
         for arm in arms:
             if not _tested_at(context, arm):
                 raise SharedError(
-                    f"The test split is empty for arm {arm}. Add test reports, or use `hpctl train` alone."
+                    f"The test split is empty for arm {arm}. Add test reports, "
+                    "or use `hpctl train` alone."
                 )
             trained = context.routes[arm].baseline or folder.is_current(
                 folder.model(arm), context.model_digest(arm)

@@ -104,7 +104,7 @@ def train_arms(context: Context, backend: str) -> None:
         if not routes[arm].home:
             _train(context, arm, digests[arm], backend, context.threads(routes[arm].independent))
 
-    # An experiment's arms take one rank each, of the group that plays their registry. Parents go first.
+    # An experiment's arms take one rank each, of their registry's group. Parents go first.
     for with_parent in (False, True):
         arms = [
             arm for arm in waiting if routes[arm].home and bool(routes[arm].parent) == with_parent

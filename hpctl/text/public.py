@@ -17,7 +17,7 @@ _T = r"t(?:x|is|a|[0-4](?:mic?|[a-e][12]?)?)"
 _N = r"n(?:x|[0-3](?:mic?|[a-c])?)"
 _M = r"m(?:x|[01][a-d]?)"
 _ADMITTED = re.compile(
-    rf"""0?[0-9]{{1,2}} | 100 | 0{{1,4}}(?:\.0{{1,3}})?                 # the tagger has 0 for any digit
+    rf"""0?[0-9]{{1,2}} | 100 | 0{{1,4}}(?:\.0{{1,3}})?  # the tagger has 0 for any digit
        | (?:{_PREFIX}{_T})? (?:{_PREFIX}{_N})? (?:{_PREFIX}{_M})?   # pT3, N0, ypT2N1M0
        | y?[cp] | rp | ya?                                          # a prefix on its own
        | g[0-4x] | r[0-2x] | [lv][01x]                              # grade, residue, invasion

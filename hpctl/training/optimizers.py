@@ -25,7 +25,7 @@ def _clip(parameters: Sequence[Tensor], most: float) -> None:
 
 
 class Stepper:
-    """Adam and SGD are torch's own. They move rows with no gradient too, so they visit every row."""
+    """Adam and SGD are torch's own. They move rows with no gradient too, so they visit all."""
 
     def __init__(self, parameters: Sequence[Tensor], settings: Optimizer) -> None:
         self._parameters, self._clip_norm = parameters, settings.clip_norm

@@ -5,7 +5,6 @@ import pytest
 from hpctl.config.data import DateWindow, SplitShares
 from hpctl.corpus.dates import reason_to_drop
 from hpctl.corpus.splits import deal_split
-from hpctl.errors import UserError
 
 
 def test_cases_are_dealt_64_16_20_and_never_move():
@@ -29,15 +28,15 @@ def test_cases_are_dealt_64_16_20_and_never_move():
 )
 def test_the_date_window(diagnosis, specimen, surgery, reason):
     window = DateWindow(diagnosis="d", procedures=["s", "o"])
-    assert reason_to_drop({"d": diagnosis, "s": specimen, "o": surgery}, window, "here") == reason
+    assert reason_to_drop({"d": diagnosis, "s": specimen, "o": surgery}, window) == reason
 
 
 def test_an_ambiguous_date_needs_a_format():
     cells = {"d": "01/02/2024", "s": "01/05/2024"}
-    with pytest.raises(UserError, match=r"here: column 'd'.*date_window\.format") as error:
-        reason_to_drop(cells, DateWindow(diagnosis="d", procedures=["s"]), "here")
+    with pytest.raises(ValueError, match=r"column 'd'.*date_window\.format") as error:
+        reason_to_drop(cells, DateWindow(diagnosis="d", procedures=["s"]))
     assert "2024" not in str(error.value)
     assert (
-        reason_to_drop(cells, DateWindow(diagnosis="d", procedures=["s"], format="%m/%d/%Y"), "")
+        reason_to_drop(cells, DateWindow(diagnosis="d", procedures=["s"], format="%m/%d/%Y"))
         is None
     )

@@ -29,7 +29,7 @@ def test_any_labels_score_as_in_scikit_learn(pairs):
 
 
 def test_a_study_scores_as_in_scikit_learn(finished):
-    results = read_csv(finished / "results.csv")
+    results = [row for row in read_csv(finished / "results.csv") if row["metric"].endswith("_f1")]
     assert len(results) == 7 * 5 * 4 * 2
     for result in results[::3]:
         rows = read_csv(finished / "predictions" / f"{result['arm']}.csv")
@@ -102,7 +102,9 @@ def test_score_repeats_a_study_whatever_the_order_of_rows(cli, finished):
     result = cli("score", "single.csv", "--resamples", 50, "--out", "scores.csv")
     assert "micro_f1" in result.out
     assert read_csv("scores.csv") == [
-        row for row in read_csv(finished / "results.csv") if row["arm"] == "single"
+        row
+        for row in read_csv(finished / "results.csv")
+        if row["arm"] == "single" and "f1" in row["metric"]
     ]
 
 

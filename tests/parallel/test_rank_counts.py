@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hpctl
-from tests.ranks import events_of, run_studies, weights_of, write_csv
+from tests.ranks import events_of, read_csv, run_studies, weights_of, write_csv
 
 RING_ARMS = [
     "single",
@@ -69,6 +69,7 @@ def test_the_ring_and_its_intervals_are_identical_at_any_rank_count(runs, ranks)
     for name in [
         "results.csv",
         "differences.csv",
+        "models/cyclic-public/autocode.json",
         *(f"predictions/{arm}.csv" for arm in RING_ARMS),
     ]:
         assert (many / name).read_bytes() == (one / name).read_bytes()
@@ -105,3 +106,35 @@ def test_no_ring_rank_opens_the_shards_of_another_registry(runs, ranks, played):
 def test_the_watch_on_shards_does_see_the_centralized_arm_open_all(runs):
     opened = json.loads(Path(f"{runs('torch', 2)}.opened.0").read_text())
     assert {Path(name).parent.name for name in opened if ".h5" in name} == {"big", "small"}
+
+
+def test_the_tagger_on_more_ranks(tagger_config, tagged, every_tagger_arm, tmp_path):
+    """On three ranks the large hospital has one, and the small one two."""
+    experiments = {**every_tagger_arm["study"], "arms": ["dictionary", "feature-crf"]}
+    # Adam would magnify rounding where a gradient is next to nothing.
+    ring = {
+        "study.arms": ["cyclic-corpus"],
+        "train.max_epochs": 1,
+        "train.batch_size": 7,
+        "train.optimizer": {"name": "sgd", "learning_rate": 0.01},
+    }
+    run_studies(
+        3,
+        tagger_config,
+        [
+            {"output": tmp_path / "spread", "study": experiments},
+            {"output": tmp_path / "ring", **ring},
+        ],
+    )
+
+    spread = read_csv(tmp_path / "spread" / "results.csv")
+    arms = {row["arm"] for row in spread}
+    assert len(arms) == 12
+    assert spread == [row for row in read_csv(tagged / "results.csv") if row["arm"] in arms]
+    logs = [path.read_text() for path in sorted((tmp_path / "spread" / "events").iterdir())]
+    assert ['"hop", "arm": "transfer-' in log for log in logs] == [False, True, True]
+
+    one = weights_of(hpctl.run(tagger_config, overrides={"output": tmp_path / "one", **ring}))
+    for name, weight in weights_of(tmp_path / "ring").items():
+        np.testing.assert_allclose(weight, one.pop(name), rtol=0, atol=1e-4)
+    assert not one

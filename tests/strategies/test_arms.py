@@ -13,7 +13,7 @@ from hpctl.config.data import SplitShares
 from hpctl.corpus.splits import deal_split
 from hpctl.models.bundle import load_bundle
 from hpctl.parallel.group import Group
-from hpctl.shards.examples import Examples
+from hpctl.shards.examples import ReportExamples, Reports
 from hpctl.shards.reader import RegistryShards
 from hpctl.text.tokens import tokenise
 from hpctl.training.loop import Trainer, validation_loss
@@ -27,9 +27,9 @@ def hops(config, tmp_path, monkeypatch):
     """Run one arm, and give each hop's registry and its weights before and after."""
     train, seen = Trainer.train, []
 
-    def watched(self, steps, gradient_sum):
+    def watched(self, *arguments):
         before = self._model.weights()
-        train(self, steps, gradient_sum)
+        train(self, *arguments)
         seen.append((self._stream[1], before, self._model.weights()))
 
     def run(arm, **overrides):
@@ -125,7 +125,9 @@ def test_the_ring_stops_on_the_summed_loss_and_keeps_the_best(config, tmp_path):
 
     model, total = load_bundle(run / "models" / "cyclic-public"), 0
     for registry in REGISTRIES:
-        shards = RegistryShards(registry, run / "shards" / registry)
-        examples = Examples([shards], "val", model.terms.vocabulary, model.terms.labels, 1500)
+        shards = RegistryShards.open(run / "shards" / registry)
+        examples = ReportExamples(
+            Reports([shards], "val"), model.terms.vocabulary, model.terms.labels, 1500
+        )
         total += validation_loss(model, examples, Group())
     assert total == min(totals)

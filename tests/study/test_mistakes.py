@@ -88,7 +88,8 @@ def test_an_empty_registry(refused, config, tmp_path):
 
 def test_a_task_with_no_labels(refused, reports):
     refused(
-        "'grade' is empty in every training report", rows=[{**row, "grade": ""} for row in reports]
+        "'grade' is missing or empty in every training report",
+        rows=[{**row, "grade": ""} for row in reports],
     )
 
 

@@ -45,8 +45,8 @@ def test_the_outputs_keep_their_contract(finished, reports):
     assert (
         ""
         not in json.loads((finished / "models" / "cyclic-public" / "labels.json").read_text())[
-            "grade"
-        ]
+            "labels"
+        ]["grade"]
     )
     assert not list(finished.rglob("*.partial"))
 
@@ -132,7 +132,11 @@ def test_odd_names_stay_text_and_odd_reports_train(config, reports, tmp_path):
         row for row in read_csv(run / "predictions" / "single.csv") if row["registry"] == "'" + name
     ]
     assert odd and all(row["site_pred"].startswith("'@") and not row["grade_pred"] for row in odd)
-    tasks = {row["task"] for row in read_csv(run / "results.csv") if row["registry"] == "'" + name}
+    tasks = {
+        row["task"]
+        for row in read_csv(run / "results.csv")
+        if row["registry"] == "'" + name and "f1" in row["metric"]
+    }
     assert tasks == {"site", "histology", "mean"}
     page = (run / "report.html").read_text()
     assert "<b>" not in page and "=../&lt;b&gt;[red]" in page

@@ -13,7 +13,7 @@ def test_rows_that_miss_steps_end_as_under_dense_adadelta(dtype, tolerance):
         torch.randn(shape, generator=random, dtype=dtype) for shape in [(50, 7), (3, 4, 5), (9,)]
     ]
     dense = [parameter.clone() for parameter in lazy]
-    ours = LazyAdadelta(lazy, Optimizer(learning_rate=0.7, rho=0.9, epsilon=1e-4))
+    ours = LazyAdadelta(lazy, Optimizer(rho=0.9, epsilon=1e-4))
     theirs = torch.optim.Adadelta(dense, lr=0.7, rho=0.9, eps=1e-4)
     for step in range(300):
         rows = torch.randint(50, (1, step % 5), generator=random)  # none, some, or one twice
@@ -23,6 +23,6 @@ def test_rows_that_miss_steps_end_as_under_dense_adadelta(dtype, tolerance):
             parameter.grad = torch.randn(parameter.shape, generator=random, dtype=dtype)
         for parameter, twin in zip(lazy, dense, strict=True):
             twin.grad = parameter.grad.to_dense().clone()
-        ours.step()
+        ours.step(0.7)
         theirs.step()
     torch.testing.assert_close(lazy, dense, rtol=0, atol=tolerance)

@@ -12,7 +12,7 @@ from hpctl.models.bundle import load_bundle
 from hpctl.models.mtcnn import MTCNN
 from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group
-from hpctl.shards.examples import Examples
+from hpctl.shards.examples import ReportExamples, Reports
 from hpctl.shards.reader import RegistryShards
 from hpctl.streams import dropout_scales
 from hpctl.training.loop import Trainer, validation_loss
@@ -55,17 +55,19 @@ class Textbook(nn.Module):
             torch.from_numpy(batch.labels).T,
             strict=True,
         )
-        return sum(
-            functional.cross_entropy(x, y, ignore_index=-1) for x, y in tasks if (y >= 0).any()
-        )
+        losses = [
+            functional.cross_entropy(x, y, ignore_index=-1, reduction="sum") for x, y in tasks
+        ]
+        return sum(losses) / len(features)
 
 
 @pytest.fixture
 def north(finished):
     terms = load_bundle(finished / "models" / "centralized").terms
-    shards = RegistryShards("north", finished / "shards" / "north")
-    yield terms, Examples([shards], "train", terms.vocabulary, terms.labels, max_tokens=40)
-    shards.close()
+    shards = RegistryShards.open(finished / "shards" / "north")
+    return terms, ReportExamples(
+        Reports([shards], "train"), terms.vocabulary, terms.labels, max_tokens=40
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
@@ -77,7 +79,7 @@ def test_weights_after_many_steps_match_torch_adadelta(north, kernel):
     textbook, start = Textbook(model), model.weights()
     optimizer = torch.optim.Adadelta(textbook.parameters(), rho=0.95)
     trainer = Trainer(model, examples, Train(batch_size=8), seed=0, name="north")
-    trainer.train(range(60), GradientSum(Group(), None))
+    trainer.train(range(60), 1.0, GradientSum(Group(), None))
     for step in range(60):
         optimizer.zero_grad()
         textbook.loss(examples.batch(*trainer._draw(step))).backward()

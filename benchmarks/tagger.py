@@ -1,0 +1,119 @@
+"""The tagger's CRF against pytorch-crf, and its whole step against ``nn.LSTM`` with pytorch-crf.
+
+Sentences are random, with lengths like those of medical text. Both models take frozen features.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchcrf import CRF
+
+from benchmarks.timing import print_figures, rates
+from hpctl.kernels.bilstm import bilstm
+from hpctl.kernels.crf import best_tags, negative_log_likelihood
+from hpctl.kernels.jit import set_kernel_threads
+
+FEATURES, FC1, HIDDEN = 768, 128, 256
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--tags", type=int, default=19)
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    options = parser.parse_args()
+    size, count = options.batch_size, options.tags
+    set_kernel_threads(options.threads)
+
+    torch.manual_seed(0)
+    lengths = np.random.default_rng(0).gamma(4, 6, size).astype(int) + 1
+    offsets = torch.tensor(np.cumsum([0, *lengths]))
+
+    def padded(packed: Tensor) -> Tensor:
+        return nn.utils.rnn.pad_sequence(list(packed.split(lengths.tolist())))
+
+    features, tags = torch.randn(lengths.sum(), FEATURES), torch.randint(count, (lengths.sum(),))
+    emissions, moves = (
+        torch.randn(len(tags), count).requires_grad_(),
+        torch.randn(count + 1, count + 1).requires_grad_(),
+    )
+    wide_features, wide_tags, mask = padded(features), padded(tags), padded(tags >= 0)
+    wide_emissions = padded(emissions.detach()).requires_grad_()
+
+    fc1, fc2 = nn.Linear(FEATURES, FC1), nn.Linear(2 * HIDDEN, count)
+    lstm, crf = nn.LSTM(FC1, HIDDEN, bidirectional=True), CRF(count)
+    weights = [
+        (0.05 * torch.randn(2, 4 * HIDDEN, *shape)).requires_grad_()
+        for shape in ([FC1], [HIDDEN], [])
+    ]
+    shared = [*fc1.parameters(), *fc2.parameters()]
+    our_optimizer = torch.optim.Adam([*shared, *weights, moves], 1e-4, fused=True)
+    their_optimizer = torch.optim.Adam(
+        [*shared, *lstm.parameters(), *crf.parameters()], 1e-4, fused=True
+    )
+
+    def our_step() -> None:
+        our_optimizer.zero_grad()
+        hidden = bilstm(functional.dropout(fc1(features)), *weights, offsets, fast=True)
+        negative_log_likelihood(fc2(hidden), moves, tags, offsets, fast=True).backward()
+        our_optimizer.step()
+
+    def their_step() -> None:
+        their_optimizer.zero_grad()
+        inputs = nn.utils.rnn.pack_padded_sequence(
+            functional.dropout(fc1(wide_features)), lengths, enforce_sorted=False
+        )
+        (
+            -crf(fc2(nn.utils.rnn.pad_packed_sequence(lstm(inputs)[0])[0]), wide_tags, mask)
+        ).backward()
+        their_optimizer.step()
+
+    def repeated(work: Callable[[], object], times: int, torch_threads: int) -> Callable[[], float]:
+        def run() -> float:
+            torch.set_num_threads(torch_threads)
+            for _ in range(times):
+                work()
+            return times * size
+
+        return run
+
+    pairs = {
+        "loss": (
+            lambda: negative_log_likelihood(emissions, moves, tags, offsets, fast=True),
+            lambda: crf(wide_emissions, wide_tags, mask),
+        ),
+        "loss and gradient": (
+            lambda: negative_log_likelihood(emissions, moves, tags, offsets, fast=True).backward(),
+            lambda: crf(wide_emissions, wide_tags, mask).backward(),
+        ),
+        "decoding": (
+            lambda: best_tags(emissions, moves, offsets),
+            torch.no_grad()(lambda: crf.decode(wide_emissions, mask)),
+        ),
+        "whole step": (our_step, their_step),
+    }
+    figures = {}
+    for name, (ours, theirs) in pairs.items():
+        times = 5 if name == "whole step" else 40
+        # As in training, hpctl gives the threads to its kernels and one to torch.
+        measured = rates(
+            {"hpctl": repeated(ours, times, 1), "plain": repeated(theirs, times, options.threads)},
+            5,
+        )
+        figures[name] = {
+            **{who: round(rate) for who, rate in measured.items()},
+            "ratio": round(measured["hpctl"] / measured["plain"], 1),
+        }
+    print_figures(
+        {**vars(options), "mean_tokens": round(lengths.mean()), "sentences_per_second": figures}
+    )
+
+
+if __name__ == "__main__":
+    main()
