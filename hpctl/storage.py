@@ -28,7 +28,7 @@ FORMAT_VERSIONS = {
     "vectors": 1,
 }
 
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*[=+\-@\t\r].", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 

@@ -72,7 +72,10 @@ class _WordVectors:
 
 
 def _spaced(text: str, tokens: Sequence[Token]) -> tuple[str, NDArray[np.int64]]:
-    """A sentence with each gap as one space, however it was saved, and where its tokens end."""
+    """A sentence with each gap as one space, however it was saved, and where its tokens end.
+
+    It opens with a space too, so that its first word has the pieces that it has anywhere else.
+    """
     pieces = [
         " " * (start > before) + text[start:end]
         for (start, end), (_, before) in zip(tokens, [(0, -1), *tokens], strict=False)

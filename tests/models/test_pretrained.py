@@ -48,12 +48,12 @@ def sentences_of(text):
 
 def test_a_token_gets_the_mean_of_its_pieces_over_all_layers(encoder):
     folder, tokenizer, model = encoder
-    inputs = tokenizer("Stage ypT3 qzx", return_tensors="pt", return_offsets_mapping=True)
+    inputs = tokenizer(" Stage ypT3 qzx", return_tensors="pt", return_offsets_mapping=True)
     bounds = inputs.pop("offset_mapping")[0]
     pieces = torch.cat(model(**inputs, output_hidden_states=True).hidden_states).mean(0).detach()
     expected = [
         pieces[(bounds[:, 0] < end) & (bounds[:, 1] > start)].mean(0)
-        for start, end in [(0, 5), (6, 8), (8, 10), (11, 14)]
+        for start, end in [(1, 6), (7, 9), (9, 11), (12, 15)]
     ]
     found = Pretrained(None, str(folder)).features(
         sentences_of("A much longer first sentence\r\nStage   ypT3\tqzx"), CPU

@@ -158,7 +158,7 @@ def test_a_new_target_calibrates_again_without_training(cli, config, finished):
         "--set",
         "output=run",
         "--set",
-        "autocode.target=0.2",
+        "autocode.target=0.03",
         "--set",
         "study.arms=[centralized]",
     )
