@@ -13,6 +13,8 @@ class UserError(Exception):
     which could be patient text or an identifier.
     """
 
+    status = 2  # the command's exit status
+
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence, after a space, that suggests the nearest choice; empty if none is near."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 
-from hpctl.cli import predicting, scoring, starters, study
+from hpctl.cli import predicting, privacy, scoring, starters, study
 from hpctl.cli.common import app
 from hpctl.errors import UserError
 
-__all__ = ["main", "predicting", "scoring", "starters", "study"]
+__all__ = ["main", "predicting", "privacy", "scoring", "starters", "study"]
 
 
 def main() -> None:
@@ -16,8 +16,8 @@ def main() -> None:
         app(prog_name="hpctl")
     except UserError as error:
         from hpctl.events import say
-        from hpctl.parallel.job import USER_ERROR_STATUS, is_speaker
+        from hpctl.parallel.job import is_speaker
 
         if is_speaker():
             say(f"error: {error}")
-        sys.exit(USER_ERROR_STATUS)
+        sys.exit(error.status)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 # Typer's own tracebacks can show local variables, which may hold report text.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The study's YAML file.")]
+Bundle = Annotated[Path, typer.Argument(metavar="MODEL", help="A bundle, from a run's models/.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=YAML", help="Override a dotted config key. Repeatable."),
@@ -47,6 +50,12 @@ def _hpctl(
     ] = False,
 ) -> None:
     """Train models on pathology reports across registries, without moving the reports."""
+
+
+def parsed(overrides: list[str] | None) -> dict[str, object]:
+    from hpctl.config.load import parse_overrides
+
+    return parse_overrides(overrides or [])
 
 
 def on_ranks(ranks: int) -> AbstractContextManager[Group]:

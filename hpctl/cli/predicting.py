@@ -7,11 +7,10 @@ from typing import Annotated
 
 import typer
 
-from hpctl.cli.common import Ranks, app, on_ranks
+from hpctl.cli.common import Bundle, Ranks, app, on_ranks
 
 _CLASSIFIER, _TAGGER = "For a classifier", "For a tagger"
 
-Bundle = Annotated[Path, typer.Argument(metavar="MODEL", help="A bundle, from a run's models/.")]
 Input = Annotated[Path, typer.Argument(metavar="INPUT", help="A file or folder of reports.")]
 IdColumn = Annotated[str | None, typer.Option(help="By default report_id, or else id.")]
 TextColumn = Annotated[str, typer.Option(help="The column that holds the report.")]

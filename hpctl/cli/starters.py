@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hpctl.cli.common import Overrides, Ranks, app, on_ranks
+from hpctl.cli.common import Overrides, Ranks, app, on_ranks, parsed
 
 _REPORTS, _REGISTRIES, _WORDS = 4000, 4, 120
 
@@ -20,9 +20,8 @@ def demo(
     ranks: Ranks = 1,
 ) -> None:
     """Run the whole study on four synthetic registries."""
-    from hpctl.config.load import parse_overrides
 
-    changes = {"output": str(out), **parse_overrides(overrides or [])}
+    changes = {"output": str(out), **parsed(overrides)}
     with on_ranks(ranks) as world:
         from hpctl.study.starters import run_demo
 

@@ -3,14 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from hpctl.cli.common import Overrides, Ranks, app, on_ranks
-
-ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The study's YAML file.")]
+from hpctl.cli.common import ConfigPath, Overrides, Ranks, app, on_ranks, parsed
 
 _COMMANDS = {
     "prepare": "Write each registry's shards, and report what the vocabularies cover.",
@@ -23,9 +17,8 @@ _COMMANDS = {
 def _add_command(name: str, stages: Collection[str], summary: str) -> None:
     @app.command(name, help=summary)
     def command(config: ConfigPath, overrides: Overrides = None, ranks: Ranks = 1) -> None:
-        from hpctl.config.load import parse_overrides
 
-        changes = parse_overrides(overrides or [])
+        changes = parsed(overrides)
         with on_ranks(ranks) as world:
             from hpctl.study.stages import run_stages
 

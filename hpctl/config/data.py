@@ -113,6 +113,9 @@ class Data(Section):
     weak_labels: dict[Variable, str] = {}
     """For the tagger on reports without spans: the column with each variable's recorded value."""
     labels: LabelFile | None = None
+    identifiers: list[str] | None = None
+    """Columns such as the patient's name and record number, blanked in that patient's reports.
+    HL7's and NAACCR's patient fields are always used. `[]` tells the audit that there are none."""
     derive: dict[str, str] = {}
     """Tasks taken from another column, as in `{site: subsite}` or `{grade: gradePathological}`."""
     code_lists: dict[str, InputPath] = {}
@@ -136,7 +139,12 @@ class Data(Section):
             raise ValueError(f"a task cannot be called '{task}': the results use that name")
         for task in {*self.derive, *self.code_lists} - set(self.tasks):
             raise ValueError(f"'{task}' is under derive or code_lists, and is not one of the tasks")
-        private = {self.columns.id or "report_id", self.columns.case, self.columns.text}
+        private = {
+            self.columns.id or "report_id",
+            self.columns.case,
+            self.columns.text,
+            *(self.identifiers or []),
+        }
         for column in private & {self.derive.get(task, task) for task in self.tasks}:
             raise ValueError(f"column '{column}' cannot be a task: labels leave the registry")
         return self

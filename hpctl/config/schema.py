@@ -26,7 +26,9 @@ StudyArm = Literal[
     "cyclic-public",
     "centralized",
 ]
-Arm = Literal[StudyArm, "dictionary", "svm", "feature-crf", "bilstm"]
+Arm = Literal[
+    StudyArm, "acyclic-fixed", "cyclic-fixed", "dictionary", "svm", "feature-crf", "bilstm"
+]
 Unit = Literal["case", "report"]
 
 
@@ -34,9 +36,17 @@ class Vocabulary(Section):
     public: InputPath | None = None
     """The public word list, or a word2vec or GloVe file. The `public` arms need it."""
     min_cases: PositiveInt = 5
-    """Under `public`, a registry uses only words found in this many of its training cases."""
+    """Under `public` and `fixed`, a registry uses only words found in this many of its training cases."""
     min_reports: PositiveInt = 5
     """The other vocabularies keep words found in this many training reports."""
+    fixed_words: PositiveInt = 20_000
+    """The `fixed` vocabulary has this many of the public list's first words, whatever the reports hold."""
+    allow: InputPath | None = None
+    """A list of words that count as public too."""
+    deny: InputPath | None = None
+    """A list of words that no vocabulary may hold."""
+    min_label_cases: PositiveInt = 1
+    """A registry offers only labels found in this many of its training cases."""
 
 
 class Optimizer(Section):
@@ -70,6 +80,15 @@ class Optimizer(Section):
         return self
 
 
+class DifferentialPrivacy(Section):
+    epsilon: float = Field(ge=0.1, le=1000)
+    """The budget of each training case, over `train.max_epochs`."""
+    delta: float = Field(1e-5, gt=0, lt=1)
+    """The budget's delta. It should be well under one over the number of cases."""
+    clip_norm: float = Field(1.0, gt=0)
+    """The largest norm of one case's gradient."""
+
+
 class Train(Section):
     batch_size: PositiveInt = 32
     """Reports (for the tagger, sentences) a step, over all ranks of a group."""
@@ -82,6 +101,9 @@ class Train(Section):
     order: Annotated[list[str], Distinct] = []
     """The registries in the order of the ring. By default, alphabetical."""
     optimizer: Optimizer = Optimizer()
+    privacy: DifferentialPrivacy | None = None
+    start_from: InputPath | None = None
+    """A bundle to fine-tune. Its words and labels are kept, beside the new ones."""
     allreduce: Literal["auto", "horovod", "torch"] = "auto"
     """How a group sums gradients. `auto` takes Horovod where it is installed."""
     device: str = "auto"
@@ -129,6 +151,17 @@ class Autocode(Section):
     """The probability, over validation sets, that a chosen threshold truly reaches it."""
 
 
+class AuditSettings(Section):
+    names: list[InputPath] = []
+    """Lists of personal names. Words on them are shown for review."""
+    min_label_cases: PositiveInt | None = None
+    """The fewest local cases that an offered label may rest on. By default `vocabulary.min_cases`."""
+    max_auc: float = Field(0.7, ge=0.5, le=1)
+    """The limit on the upper end of the membership attack's AUC."""
+    max_true_positives: float = Field(0.15, gt=0, le=1)
+    """The limit on the upper end of the share that it finds at 1% false positives."""
+
+
 class Config(Section):
     output: Path = Path("runs/study")
     """The run's folder, relative to the working directory."""
@@ -141,6 +174,7 @@ class Config(Section):
     study: Study = Study()
     autocode: Autocode = Autocode()
     evaluate: Evaluate = Evaluate()
+    audit: AuditSettings = AuditSettings()
 
     @property
     def arms(self) -> list[Arm]:
@@ -171,14 +205,37 @@ class Config(Section):
         if model.NEEDS_LABEL_COLUMNS and not self.data.label_columns:
             raise ValueError(f"data.{model.LABEL_KEY} is missing. List the label columns there")
         for arm in self.arms:
-            if arm.endswith("-public") and not self.vocabulary.public:
+            if arm.endswith(("-public", "-fixed")) and not self.vocabulary.public:
                 raise ValueError(f"arm {arm} needs a word list: set vocabulary.public")
-            if arm not in (*get_args(StudyArm), *model.BASELINES, *model.VARIANTS):
+            if not arm.endswith("-fixed") and arm not in (
+                *get_args(StudyArm),
+                *model.BASELINES,
+                *model.VARIANTS,
+            ):
                 raise ValueError(f"study.arms: model {model.name} has no arm {arm}")
         if transfer and not set(transfer.layers or []) <= set(model.LAYERS):
             raise ValueError(f"study.transfer.layers must be among {', '.join(model.LAYERS)}")
         if transfer and transfer.source == transfer.target:
             raise ValueError("study.transfer needs a target other than its source")
+        return self
+
+    @model_validator(mode="after")
+    def _privacy_can_be_promised(self) -> Config:
+        """Words or labels chosen from the reports would give away what the noise hides."""
+        if not self.train.privacy:
+            return self
+        if not self.data.tasks:
+            raise ValueError("train.privacy is for the classifier")
+        if (
+            self.study.transfer
+            or self.study.matrix
+            or not all(arm.endswith("-fixed") for arm in self.arms)
+        ):
+            raise ValueError("train.privacy needs study.arms to be cyclic-fixed or acyclic-fixed")
+        for task in set(self.data.tasks) - set(self.data.code_lists):
+            raise ValueError(
+                f"train.privacy takes its labels from public lists: add {task} to data.code_lists"
+            )
         return self
 
 

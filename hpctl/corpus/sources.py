@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from hpctl.config.data import Columns, Data, Format, LabelFile
 from hpctl.corpus.dates import reason_to_drop
 from hpctl.corpus.entries import Entry, IdCheck, Request, read_entries
 from hpctl.corpus.formats import BadRecord, detect_format, standard_columns
+from hpctl.corpus.identifiers import FORMAT_IDENTIFIERS, blank_identifiers, identifier_words
 from hpctl.corpus.labels import CaseLabels, LabelColumns
 from hpctl.corpus.splits import SPLIT_SPELLINGS, SPLITS, deal_split
 from hpctl.errors import UserError
@@ -24,6 +25,7 @@ class Report(Entry):
     labels: tuple[str, ...] = ()  # as the registry spells them; empty where unknown
     invalid: Sequence[str] = ()  # the tasks whose label is not on their code list
     dropped: str | None = None  # why the study leaves it out
+    identifiers: Sequence[str] = ()  # the cells that identify the patient
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,17 @@ def _with_usual_columns(source: Source) -> Source:
     return replace(source, columns=columns.model_copy(update=changes))
 
 
+def _patient_fields(path: Path, format: Format | None) -> list[str]:
+    return FORMAT_IDENTIFIERS.get(format or detect_format(path), [])
+
+
+def has_identifiers(source: Source, data: Data) -> bool:
+    """Whether the config or a file's format says what identifies a patient."""
+    labels = [(source.labels.file, source.labels.format)] if source.labels else []
+    files = [(source.files[0][0], source.format), *labels] if data.label_columns else []
+    return bool(data.identifiers) or any(_patient_fields(*file) for file in files)
+
+
 def _report(
     entry: Entry, cells: Mapping[str, str], source: Source, file_split: str | None, data: Data
 ) -> Report | BadRecord:
@@ -109,13 +122,23 @@ def read_reports(source: Source, data: Data) -> Iterator[Report | BadRecord | Un
     # With a label file, these may be in either file.
     either = [
         *filter(None, [columns.split]),
+        *(data.identifiers or []),
         *([window.diagnosis, *window.procedures] if window else []),
     ]
     request = Request(columns, own, either, spans=not data.label_columns, exact_text=not data.tasks)
-    joined = None
+    joined, patient = (
+        None,
+        _patient_fields(source.files[0][0], source.format) if data.label_columns else [],
+    )
+    coded_patient = (
+        _patient_fields(source.labels.file, source.labels.format) if source.labels else []
+    )
     if source.labels:
         joined = CaseLabels(
-            source.labels, columns.case, label_columns.required, [*label_columns.optional, *either]
+            source.labels,
+            columns.case,
+            label_columns.required,
+            [*label_columns.optional, *either, *coded_patient],
         )
         yield from joined.load()
     else:
@@ -124,6 +147,9 @@ def read_reports(source: Source, data: Data) -> Iterator[Report | BadRecord | Un
             required=[*own, *label_columns.required, *either],
             optional=label_columns.optional,
         )
+
+    request = replace(request, optional=[*request.optional, *patient])
+    identifying = [*(data.identifiers or []), *patient, *coded_patient]
 
     ids = IdCheck(columns)
     for path, file_split in source.files:
@@ -151,16 +177,42 @@ def read_reports(source: Source, data: Data) -> Iterator[Report | BadRecord | Un
                     )
                 report = _report(entry, cells, source, file_split, data)
                 labels, invalid = label_columns.labels(cells)
+                identifiers = [
+                    each[name]
+                    for each in (entry.cells, found)
+                    for name in identifying
+                    if each.get(name)
+                ]
                 yield (
                     report
                     if isinstance(report, BadRecord)
-                    else replace(report, labels=labels, invalid=invalid)
+                    else replace(report, labels=labels, invalid=invalid, identifiers=identifiers)
                 )
     yield from map(UnusedLabels, joined.unused() if joined else [])
 
 
-def kept_reports(source: Source, data: Data) -> Iterator[Report]:
-    """Those that the study uses. The census accounts for the rest."""
-    return (
-        each for each in read_reports(source, data) if isinstance(each, Report) and not each.dropped
-    )
+def identifiers_by_case(source: Source, data: Data) -> dict[tuple[str, str], tuple[str, ...]]:
+    """By registry and case, the words that identify the patient in any of the case's records."""
+    cases: dict[tuple[str, str], tuple[str, ...]] = {}
+    for report in read_reports(source, data) if has_identifiers(source, data) else []:
+        if isinstance(report, Report) and report.identifiers:
+            case = report.registry, report.case
+            cases[case] = tuple(identifier_words(report.identifiers).union(cases.get(case, ())))
+    return cases
+
+
+def kept_reports(
+    source: Source, data: Data, mine: Callable[[Report], bool] = bool
+) -> Iterator[Report]:
+    """Those that the study uses, without their identifiers. The census accounts for the rest."""
+    identifiers = identifiers_by_case(source, data)
+    for report in read_reports(source, data):
+        if isinstance(report, Report) and not report.dropped and mine(report):
+            text, count = blank_identifiers(
+                report.text, identifiers.get((report.registry, report.case), ())
+            )
+            yield (
+                replace(report, text=text, changes={**report.changes, "identifiers blanked": count})
+                if count
+                else report
+            )

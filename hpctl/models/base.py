@@ -68,6 +68,10 @@ class Model(nn.Module, ABC):
     def validation_loss(self, sums: Sequence[float], examples: int) -> float:
         return sums[0] / examples
 
+    def word_rows(self) -> Tensor:
+        """[words, dim]: the rows of which each is changed only by its own word."""
+        return self.state_dict().get("embedding.weight", torch.zeros(len(self.terms.vocabulary), 0))  # type: ignore[no-any-return]
+
     def attachments(self) -> dict[str, Path]:
         """Settings that name a file, which a bundle must then carry."""
         return {}

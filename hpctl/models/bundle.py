@@ -55,6 +55,8 @@ def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> N
         "model": {**model.settings.model_dump(mode="json"), **names},
         "tokeniser": model.TOKENISER,
         "public_vocabulary": model.terms.vocabulary.public,
+        # Words taken from reports can be patients' names and numbers.
+        "holds_patient_data": not model.terms.vocabulary.public and len(model.terms.vocabulary) > 1,
         "training": training,
         "files": {name: file_digest(folder / name) for name in [*contents, *names.values()]},
     }
@@ -71,10 +73,14 @@ def _not_a_bundle(folder: Path) -> UserError:
     return UserError(f"{folder} is not a model bundle: it has no {MANIFEST}. {cure}")
 
 
-def load_bundle(folder: Path) -> Model:
+def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise _not_a_bundle(folder)
-    manifest = read_json(folder / MANIFEST, "bundle")
+    return read_json(folder / MANIFEST, "bundle")
+
+
+def load_bundle(folder: Path) -> Model:
+    manifest = read_manifest(folder)
     try:
         for name in {_WEIGHTS, _VOCABULARY, _LABELS, *manifest["files"]}:
             if Path(name).name != name or file_digest(folder / name) != manifest["files"][name]:
@@ -108,4 +114,4 @@ def load_bundle(folder: Path) -> Model:
 
 
 def weights_digest(folder: Path) -> str:
-    return str(read_json(folder / MANIFEST, "bundle")["files"][_WEIGHTS])
+    return str(read_manifest(folder).get("files", {}).get(_WEIGHTS))

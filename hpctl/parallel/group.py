@@ -119,11 +119,13 @@ class Group:
         try:
             outcome: dict[str, Any] = {"result": work()}
         except UserError as error:
-            outcome = {"error": str(error)}
+            outcome = {"error": str(error), "status": error.status}
         outcomes = self.gather(outcome)
         for each in outcomes:
             if "error" in each:
-                raise SharedError(each["error"])
+                shared = SharedError(each["error"])
+                shared.status = each["status"]
+                raise shared
         return [each["result"] for each in outcomes]
 
     def each(self, work: Callable[[], Result]) -> Result:

@@ -14,7 +14,6 @@ from hpctl.errors import UserError
 from hpctl.events import say
 from hpctl.parallel.group import Group, SharedError, wait_until
 
-USER_ERROR_STATUS = 2
 _RANK_VARIABLES = (
     "PMI_RANK",
     "PMIX_RANK",
@@ -80,7 +79,7 @@ def job() -> Iterator[Group]:
     except SharedError:
         raise
     except UserError as error:
-        _abort(world, notices, f"error: {error}", USER_ERROR_STATUS)
+        _abort(world, notices, f"error: {error}", error.status)
     except KeyboardInterrupt:
         _abort(world, notices, "Interrupted.", 130)
     except BaseException:

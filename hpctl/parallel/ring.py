@@ -12,7 +12,7 @@ from hpctl.parallel.layout import Layout
 Weights = Mapping[str, Tensor]
 
 
-def _pack(weights: Weights | None) -> bytes:
+def pack_weights(weights: Weights | None) -> bytes:
     assert weights is not None
     return save({name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()})
 
@@ -25,7 +25,7 @@ def pass_weights(
     if sender == receiver:
         return weights if target in layout.own else None
     if layout.world.rank == sender:
-        layout.world.send(_pack(weights), receiver)
+        layout.world.send(pack_weights(weights), receiver)
     if target not in layout.own:
         return None
     payload = layout.world.receive(sender) if layout.group.is_leader else b""
@@ -37,5 +37,5 @@ def spread_weights(layout: Layout, weights: Weights, source: str) -> Weights:
     if layout.group.size == layout.world.size:
         return weights
     sender = layout.leader_of(source)
-    payload = _pack(weights) if layout.world.rank == sender else b""
+    payload = pack_weights(weights) if layout.world.rank == sender else b""
     return load(layout.world.broadcast(payload, sender))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -58,6 +59,10 @@ class Problem(ABC):
 
     @abstractmethod
     def training_labels(self, shards: RegistryShards) -> LabelOffer: ...
+
+    @abstractmethod
+    def label_cases(self, shards: RegistryShards) -> dict[str, Counter[str]]:
+        """By task, how many training cases each label has."""
 
     @abstractmethod
     def no_labels(self, task: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,11 +35,19 @@ class Coding(Problem):
     TOKENISER = TOKENISER
 
     def encode(self, report: Report) -> Encoded:
-        return Encoded({"tokens": tokenise(report.text)})
+        return Encoded({"tokens": tokenise(report.text)}, notes=report.changes)
 
     def training_labels(self, shards: RegistryShards) -> LabelOffer:
         columns = zip(self.config.data.tasks, Reports([shards], "train").labels().T, strict=True)
         return {task: usual_spellings(task, cells) for task, cells in columns}
+
+    def label_cases(self, shards: RegistryShards) -> dict[str, Counter[str]]:
+        reports, tasks = Reports([shards], "train"), self.config.data.tasks
+        cases = reports.column("cases")
+        return {
+            task: Counter(label for _, label in set(zip(cases, labels, strict=True)))
+            for task, labels in zip(tasks, reports.codes(tasks).T, strict=True)
+        }
 
     def no_labels(self, task: str) -> str:
         return f"data.tasks: column '{task}' is missing or empty in every training report."

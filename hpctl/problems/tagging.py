@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from itertools import islice, pairwise
 from pathlib import Path
@@ -106,13 +107,22 @@ class Tagging(Problem):
                 done += len(features)
 
     def training_labels(self, shards: RegistryShards) -> LabelOffer:
-        types: set[str] = set()
+        return {SPAN_TYPES: {name: name for name in sorted(self.label_cases(shards)[SPAN_TYPES])}}
+
+    def label_cases(self, shards: RegistryShards) -> dict[str, Counter[str]]:
+        pairs: set[tuple[str, str]] = set()
         for shard in shards.shards:
-            of_report, names = shard.sequences("span_types"), shard["span_types_names"]
-            types.update(
-                kind for report in shard.reports_in("train") for kind in names[of_report(report)]
+            of_report, names, cases = (
+                shard.sequences("span_types"),
+                shard["span_types_names"],
+                shard["cases"],
             )
-        return {SPAN_TYPES: {name: name for name in sorted(types)}}
+            pairs.update(
+                (cases[report], kind)
+                for report in shard.reports_in("train")
+                for kind in names[of_report(report)]
+            )
+        return {SPAN_TYPES: Counter(kind for _, kind in pairs)}
 
     def no_labels(self, task: str) -> str:
         return "No training report has a span. Check the annotations, or data.weak_labels."

@@ -149,9 +149,12 @@ def _experiment_tables(config: Config, results: Sequence[Result]) -> list[Table]
 
 
 def study_tables(
-    config: Config, results: Sequence[Result], differences: Sequence[Difference]
+    config: Config,
+    arms: Collection[str],
+    results: Sequence[Result],
+    differences: Sequence[Difference],
 ) -> list[Table]:
-    arms: Collection[str] = config.arms
+    """``arms`` are those that belong to no experiment."""
     summary = summary_tables(
         [each for each in results if each.arm in arms],
         [each for each in differences if each.arm in arms],

@@ -73,6 +73,8 @@ def runs(starts: Indices, lengths: Indices) -> Indices:
 class Examples(ABC):
     """Runs of tokens in the shards: whole reports, or sentences."""
 
+    report_of: Indices  # each example's
+
     def __init__(
         self, reports: Reports, shard_of: Indices, starts: Indices, lengths: Indices
     ) -> None:
@@ -81,6 +83,12 @@ class Examples(ABC):
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def by_case(self) -> list[Indices]:
+        """The examples of each case."""
+        case = np.unique(self.reports.column("cases"), return_inverse=True)[1][self.report_of]
+        order = np.argsort(case, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(case[order])) + 1) if len(order) else []
 
     def _read(
         self,
@@ -113,6 +121,7 @@ class ReportExamples(Examples):
     ) -> None:
         starts, lengths = reports.extents("tokens")
         super().__init__(reports, reports.shard_of, starts, np.minimum(lengths, max_tokens))
+        self.report_of = np.arange(len(reports))
         self._tokens = [shard["tokens"] for shard in reports.shards]
         self._lookups = [
             vocabulary.encode(shard["tokens_names"], only_words) for shard in reports.shards

@@ -13,13 +13,15 @@ from hpctl.config.section import POOLED
 from hpctl.errors import UserError
 from hpctl.events import EventLog, with_progress
 from hpctl.models.base import Model
-from hpctl.parallel.gradients import open_gradient_sum
+from hpctl.parallel.gradients import GradientSum, open_gradient_sum
+from hpctl.parallel.group import Group
 from hpctl.parallel.layout import Layout
 from hpctl.parallel.ring import Weights, pass_weights, spread_weights
 from hpctl.shards.examples import Examples
 from hpctl.strategies.routes import Leg, Route
 from hpctl.strategies.stopping import Schedule
 from hpctl.training.loop import Trainer, validation_loss
+from hpctl.training.private import PrivateTrainer
 
 
 class Materials(Protocol):
@@ -39,6 +41,37 @@ class Trained:
     model: Model
     epochs: float
     validation_loss: float
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A model at one registry. A hop is the same whether the model came by MPI or as a file."""
+
+    executor: Executor
+    registry: str
+    model: Model
+    trainer: Trainer
+    validation: Examples
+    group: Group
+
+    def hop(self, schedule: Schedule, gradient_sum: GradientSum) -> None:
+        arm, group = self.executor.name, self.group
+        steps, start = schedule.steps(self.trainer.steps_per_epoch), time.monotonic()
+        shown = with_progress(steps, f"{arm} at {self.registry}") if group.is_leader else steps
+        self.trainer.train(shown, schedule.rate, gradient_sum)
+        if group.is_leader:
+            self.executor.log.record(
+                "hop",
+                arm=arm,
+                registry=self.registry,
+                steps=len(steps),
+                seconds=round(time.monotonic() - start, 3),
+                ranks=group.size,
+                allreduce=self.executor.backend if group.size > 1 else None,
+            )
+
+    def validate(self) -> float:
+        return validation_loss(self.model, self.validation, self.group)
 
 
 @dataclass(frozen=True)
@@ -67,7 +100,7 @@ class Executor:
             model = self.materials.new_model(own[0])
             model.use_threads(self.threads)
             model.adopt(arriving or {})
-            schedule = self._train_leg(leg, own, model)
+            schedule = self.train_leg(leg, own, model)
             kept = not route.shared_model or number == len(route.legs) - 1
             if kept and self._speaks_for(leg):
                 yield Trained(leg, model, schedule.best_epochs, schedule.best_loss)
@@ -76,41 +109,27 @@ class Executor:
         last = leg.hops[-1]
         return self.layout.world.rank == (0 if last == POOLED else self.layout.leader_of(last))
 
-    def _train_leg(self, leg: Leg, own: list[str], model: Model) -> Schedule:
+    def stop_at(self, registry: str, model: Model, group: Group) -> Stop:
+        settings = self.config.train
+        training, validation = (
+            self.materials.examples(model, registry, split) for split in ("train", "val")
+        )
+        if not (len(training) and len(validation)):
+            raise UserError(f"Registry '{registry}' has no text to train or to validate on.")
+        kind = PrivateTrainer if settings.privacy else Trainer
+        trainer = kind(model, training, settings, self.config.seed, registry)
+        return Stop(self, registry, model, trainer, validation, group)
+
+    def train_leg(self, leg: Leg, own: list[str], model: Model) -> Schedule:
         """Leave the leg's best weights in ``model``, on every rank that took part."""
-        settings, examples = self.config.train, self.materials.examples
         group = self.layout.world if own == [POOLED] else self.layout.group
-        trainers = {
-            name: Trainer(model, examples(model, name, "train"), settings, self.config.seed, name)
-            for name in own
-        }
-        validation = {name: examples(model, name, "val") for name in own}
-        for name in own:
-            if not (trainers[name].steps_per_epoch and len(validation[name])):
-                raise UserError(f"Registry '{name}' has no text to train or to validate on.")
-        schedule = Schedule(leg.hop_epochs, settings)
+        stops = {name: self.stop_at(name, model, group) for name in own}
+        schedule = Schedule(leg.hop_epochs, self.config.train)
         best: Weights = {}
         with open_gradient_sum(group, self.backend, model.device) as gradient_sum:
-
-            def hop(name: str) -> None:
-                steps, start = schedule.steps(trainers[name].steps_per_epoch), time.monotonic()
-                shown = with_progress(steps, f"{self.name} at {name}") if group.is_leader else steps
-                trainers[name].train(shown, schedule.rate, gradient_sum)
-                if group.is_leader:
-                    self.log.record(
-                        "hop",
-                        arm=self.name,
-                        registry=name,
-                        steps=len(steps),
-                        seconds=round(time.monotonic() - start, 3),
-                        ranks=group.size,
-                        allreduce=self.backend if group.size > 1 else None,
-                    )
-
             while not schedule.finished:
-                self._cycle(leg, model, own, hop)
-                losses = {name: validation_loss(model, validation[name], group) for name in own}
-                if self._judge(leg, losses, schedule):
+                self._cycle(leg, model, own, lambda name: stops[name].hop(schedule, gradient_sum))
+                if self._judge(leg, {name: stops[name].validate() for name in own}, schedule):
                     best = model.weights()
         model.adopt(best)
         return schedule

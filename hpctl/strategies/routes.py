@@ -10,8 +10,8 @@ from hpctl.config.schema import Config, Transfer
 from hpctl.config.section import POOLED
 
 # own: one registry's words. corpus: the union of those. public: the union of the public ones.
-# pooled: the words of all reports counted together.
-VocabularyKind = Literal["own", "corpus", "public", "pooled"]
+# fixed: from public text alone. pooled: the words of all reports counted together.
+VocabularyKind = Literal["own", "corpus", "public", "fixed", "pooled"]
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,8 @@ def _study_routes(config: Config, order: Sequence[str]) -> dict[str, Route]:
         "acyclic-public": Route(one_pass(model.LAYERS), "public", shared_model=True),
         "cyclic-corpus": Route(ring, "corpus", shared_model=True),
         "cyclic-public": Route(ring, "public", shared_model=True),
+        "acyclic-fixed": Route(one_pass(model.LAYERS), "fixed", shared_model=True),
+        "cyclic-fixed": Route(ring, "fixed", shared_model=True),
         "centralized": Route((Leg((POOLED,)),), "pooled", shared_model=True),
         **{name: replace(single, baseline=name) for name in model.BASELINES},
         **{name: replace(single, changes=changes) for name, changes in model.VARIANTS.items()},

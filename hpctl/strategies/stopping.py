@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from fractions import Fraction
 
@@ -45,6 +46,18 @@ class Schedule:
             self.rate, self._waited = self.rate * optimizer.decay, 0
             self._out_of_patience = self.rate < optimizer.min_learning_rate
         return self._best_cycle == self._cycles
+
+    @property
+    def next_cycle_is_certain(self) -> bool:
+        """Whether another cycle follows this one, and at the same rate, whatever its loss."""
+        worst = self.ahead()
+        return not worst.finished and worst.rate == self.rate
+
+    def ahead(self) -> Schedule:
+        """The schedule of the next cycle, for when that is certain."""
+        following = copy.copy(self)
+        following.end_cycle(math.inf)
+        return following
 
     @property
     def finished(self) -> bool:

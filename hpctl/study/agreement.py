@@ -1,13 +1,15 @@
-"""Agreeing on words and labels. Besides weights and losses, these lists are all that travel."""
+"""Agreeing on words and labels. Besides weights and sums, these lists are all that travel."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypedDict
 
 from hpctl.config.section import POOLED
+from hpctl.corpus.codes import read_code_list
 from hpctl.corpus.spellings import LabelOffer, agree_labels
 from hpctl.models.base import Terms
 from hpctl.parallel.group import SharedError
@@ -15,22 +17,37 @@ from hpctl.parallel.layout import Layout
 from hpctl.problems.base import Problem
 from hpctl.shards.reader import RegistryShards
 from hpctl.strategies.routes import Route, VocabularyKind
-from hpctl.text.public import public_words
+from hpctl.text.public import fixed_words, listed_words, public_words
 from hpctl.text.vocabulary import Vocabulary
 
 
-def _frequent(counts: Mapping[str, int], least: int) -> list[str]:
-    return sorted(word for word, count in counts.items() if count >= least)
+class Offer(TypedDict):
+    """All that a registry tells the others before training."""
+
+    words: list[str]
+    labels: LabelOffer
+
+
+def words_in(path: Path | None) -> set[str]:
+    return set(listed_words(path)) if path else set()
 
 
 class Agreement:
-    """Every rank must make the same calls in the same order, since they may exchange lists."""
+    """Every rank must make the same calls in the same order, since they may exchange lists.
+
+    Registries that share no job give the ``offers`` that they exchanged as files.
+    """
 
     def __init__(
-        self, problem: Problem, layout: Layout, shards_of: Callable[[str], RegistryShards]
+        self,
+        problem: Problem,
+        layout: Layout,
+        shards_of: Callable[[str], RegistryShards],
+        offers: Mapping[str, Offer] | None = None,
     ) -> None:
-        self._problem, self._config = problem, problem.config
-        self._layout, self._shards_of = layout, shards_of
+        self._problem, self._settings = problem, problem.config.vocabulary
+        self._layout, self._shards_of, self._given = layout, shards_of, offers
+        self._offers = cache(self._exchange_offers)
 
     def _exchange(self, offer: Callable[[str], Any]) -> dict[str, Any]:
         """What each registry's leader offers, by registry."""
@@ -38,52 +55,84 @@ class Agreement:
         shares = self._layout.world.together(lambda: {name: offer(name) for name in led})
         return {name: offered for share in shares for name, offered in share.items()}
 
+    @cached_property
+    def _denied(self) -> set[str]:
+        return words_in(self._settings.deny)
+
+    def _frequent(self, counts: Mapping[str, int], least: int) -> list[str]:
+        return sorted(
+            word for word, count in counts.items() if count >= least and word not in self._denied
+        )
+
     def _own_words(self, registry: str) -> list[str]:
-        counts = self._shards_of(registry).per_word("reports")
-        return _frequent(counts, self._config.vocabulary.min_reports)
+        return self._frequent(
+            self._shards_of(registry).per_word("reports"), self._settings.min_reports
+        )
 
-    def _public_words(self, registry: str) -> list[str]:
-        settings = self._config.vocabulary
-        assert settings.public
-        counts = self._shards_of(registry).per_word("cases")
-        return sorted(public_words(settings.public, _frequent(counts, settings.min_cases)))
+    def _common_words(self, registry: str) -> list[str]:
+        return self._frequent(self._shards_of(registry).per_word("cases"), self._settings.min_cases)
 
-    @cached_property
-    def _label_offers(self) -> dict[str, LabelOffer]:
-        offers = self._exchange(lambda name: self._problem.training_labels(self._shards_of(name)))
-        for task in next(iter(offers.values())):
-            if not any(offer[task] for offer in offers.values()):
-                raise SharedError(self._problem.no_labels(task))
-        return offers
+    def _own_labels(self, registry: str) -> LabelOffer:
+        config, shards = self._problem.config, self._shards_of(registry)
+        if config.train.privacy:
+            lists = {
+                task: read_code_list(config.data.code_lists[task], task)
+                for task in config.data.tasks
+            }
+            return {task: {code: code for code in sorted(codes)} for task, codes in lists.items()}
+        cases, least = self._problem.label_cases(shards), self._settings.min_label_cases
+        return {
+            task: {label: spelt for label, spelt in labels.items() if cases[task][label] >= least}
+            for task, labels in self._problem.training_labels(shards).items()
+        }
 
-    @cached_property
-    def _corpus(self) -> Vocabulary:
-        return Vocabulary(_union(self._exchange(self._own_words).values()))
+    def offer(self, kind: VocabularyKind, registry: str) -> Offer:
+        words = self._own_words(registry) if kind == "corpus" else []
+        if kind == "public":
+            assert self._settings.public
+            common = set(self._common_words(registry))
+            words = sorted(
+                public_words(self._settings.public, common)
+                | common & words_in(self._settings.allow)
+            )
+        return {"words": words, "labels": self._own_labels(registry)}
 
-    @cached_property
-    def _public_offers(self) -> dict[str, list[str]]:
-        return self._exchange(self._public_words)
+    def _exchange_offers(self, kind: VocabularyKind) -> Mapping[str, Offer]:
+        offers = self._given or self._exchange(lambda name: self.offer(kind, name))
+        for task in next(iter(offers.values()))["labels"]:
+            if not any(offer["labels"][task] for offer in offers.values()):
+                rare = " Or none is in vocabulary.min_label_cases cases." * (
+                    self._settings.min_label_cases > 1
+                )
+                raise SharedError(self._problem.no_labels(task) + rare)
+        return dict(sorted(offers.items()))
 
-    @cached_property
-    def _pooled(self) -> Vocabulary:
-        """For the centralized arm alone, since this shows every word of every registry."""
-        counts = self._exchange(lambda name: self._shards_of(name).per_word("reports"))
-        pooled = sum(map(Counter, counts.values()), Counter[str]())
-        return Vocabulary(_frequent(pooled, self._config.vocabulary.min_reports))
+    def _shared_words(self, kind: VocabularyKind) -> Iterable[str]:
+        settings = self._settings
+        if kind == "fixed":
+            assert settings.public
+            return (
+                fixed_words(settings.public, settings.fixed_words) | words_in(settings.allow)
+            ) - self._denied
+        if (
+            kind == "pooled"
+        ):  # for the centralized arm alone, since it shows every word of every registry
+            counts = self._exchange(lambda name: self._shards_of(name).per_word("reports"))
+            return self._frequent(
+                sum(map(Counter, counts.values()), Counter[str]()), settings.min_reports
+            )
+        return [word for offer in self._offers(kind).values() for word in offer["words"]]
 
     def vocabularies(self, kind: VocabularyKind) -> dict[str, Vocabulary]:
         """The vocabulary of each registry that this rank plays."""
         if kind == "own":
             return {name: Vocabulary(self._own_words(name)) for name in self._layout.own}
-        if kind == "public":
-            shared = Vocabulary(_union(self._public_offers.values()), public=True)
-        else:
-            shared = self._corpus if kind == "corpus" else self._pooled
+        shared = Vocabulary(self._shared_words(kind), public=kind in ("public", "fixed"))
         return dict.fromkeys([*self._layout.own, POOLED], shared)
 
     def terms(self, route: Route) -> dict[str, Terms]:
         alone = route.independent and not route.shared_model
-        offers = self._label_offers
+        offers = {name: offer["labels"] for name, offer in self._offers(route.vocabulary).items()}
         return {
             name: Terms(vocabulary, *agree_labels({name: offers[name]} if alone else offers))
             for name, vocabulary in self.vocabularies(route.vocabulary).items()
@@ -92,11 +141,25 @@ class Agreement:
     def trainable_words(self, kind: VocabularyKind, registry: str) -> set[str] | None:
         """The words that a registry trains on, if not all of the vocabulary.
 
-        The rows that a hop changes show which words a registry has. So under ``public`` it trains
-        only on those that it offered, and takes the others' words as unknown.
+        The rows that a hop changes show which words a registry has, so it takes its rare words as
+        unknown. Under differential privacy noise hides them instead, and this rule must not apply:
+        by it, one case could change the input of all others.
         """
-        return set(self._public_offers[registry]) if kind == "public" else None
+        if kind not in ("public", "fixed") or self._problem.config.train.privacy:
+            return None
+        return set(self._common_words(registry))
 
 
-def _union(lists: Iterable[list[str]]) -> list[str]:
-    return sorted(set().union(*lists))
+def inherited_terms(own: Terms, parent: Terms, with_labels: bool) -> Terms:
+    """A fine-tuned model keeps its parent's words, and on request its labels, beside its own."""
+    public = own.vocabulary.public and parent.vocabulary.public
+    vocabulary = Vocabulary([*own.vocabulary.words, *parent.vocabulary.words], public)
+    if not with_labels:
+        return Terms(vocabulary, own.labels, own.spellings)
+    offers: dict[str, LabelOffer] = {}
+    for terms in (parent, own):
+        for registry, spelt in terms.spellings.items():
+            offer = offers.setdefault(registry, {task: {} for task in own.labels})
+            for task in offer.keys() & spelt.keys():
+                offer[task] |= zip(terms.labels[task], spelt[task], strict=True)
+    return Terms(vocabulary, *agree_labels(offers))

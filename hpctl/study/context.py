@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from hpctl.config.schema import Config
 from hpctl.events import EventLog
+from hpctl.models.bundle import weights_digest
 from hpctl.parallel.group import Group
 from hpctl.problems import problem_for
 from hpctl.problems.base import Problem
 from hpctl.shards.reader import RegistryShards
 from hpctl.storage import file_digest, owner_only, value_digest
-from hpctl.strategies.routes import plan_routes
+from hpctl.strategies.routes import Route, plan_routes
 from hpctl.study.agreement import Agreement
 from hpctl.study.folder import RunFolder
 from hpctl.study.prepare import Prepared, prepare
@@ -34,12 +36,14 @@ class Context:
         self.routes = plan_routes(self.config, self.layout.registries)
         wanted, node_rank = self.config.train.device, self.layout.node_rank
         self.device = self.world.each(lambda: choose_device(wanted, node_rank))
-        public = self.config.vocabulary.public
-        used = any(route.vocabulary == "public" for route in self.routes.values())
-        self._public_list_digest = self.world.from_leader(
-            lambda: public and used and file_digest(public)
-        )
+        self.list_digests = self.world.from_leader(self._list_digests)
         self.frozen_inputs = self.world.from_leader(self.problem.frozen_inputs)
+
+    def _list_digests(self) -> dict[str, str]:
+        settings, start = self.config.vocabulary, self.config.train.start_from
+        files = {"public": settings.public, "allow": settings.allow, "deny": settings.deny}
+        digests = {name: file_digest(path) for name, path in files.items() if path}
+        return digests | ({"start_from": weights_digest(start)} if start else {})
 
     def shards_of(self, registry: str, percent: int = 100) -> RegistryShards:
         return RegistryShards.open(self.folder.registry_shards(registry)).with_percent(
@@ -54,27 +58,43 @@ class Context:
 
         Defaults are left out, so that a key added by a later hpctl outdates no model.
         """
-        config, route = self.config, self.routes[arm]
-        words = (
-            [self._public_list_digest, config.vocabulary.min_cases]
-            if route.vocabulary == "public"
-            else config.vocabulary.min_reports
-        )
-        by_content = {"word_vectors", "encoder"}
-        settings = config.model.model_dump(mode="json", exclude=by_content, exclude_defaults=True)
-        elsewhere = {"allreduce", "device", "threads", "order", "hop_epochs"}
+        route = self.routes[arm]
         return value_digest(
             [
                 self.prepared.digest,
-                config.seed,
-                words,
+                self.recipe(route),
                 [[leg.hops, leg.hop_epochs, leg.arrives] for leg in route.legs],
                 [route.percent, route.baseline, route.changes],
                 route.parent and self.model_digest(route.parent),
-                [config.model.name, settings, self.frozen_inputs],
-                config.train.model_dump(mode="json", exclude=elsewhere, exclude_defaults=True),
             ]
         )
+
+    def recipe(self, route: Route) -> dict[str, Any]:
+        """The settings that decide a model, with files by their content. Registries must share it."""
+        config, lists = self.config, self.list_digests
+        used = {
+            "own": ["min_reports"],
+            "public": ["min_cases", "public", "allow"],
+            "fixed": ["min_cases", "fixed_words", "public", "allow"],
+        }
+        keys = [*used.get(route.vocabulary, used["own"]), "deny", "min_label_cases"]
+        words = {**config.vocabulary.model_dump(mode="json", exclude_defaults=True), **lists}
+        elsewhere = {"allreduce", "device", "threads", "order", "hop_epochs", "start_from"}
+        return {
+            "seed": config.seed,
+            "vocabulary": {key: words[key] for key in keys if key in words},
+            "model": {
+                **config.model.model_dump(
+                    mode="json", exclude={"word_vectors", "encoder"}, exclude_defaults=True
+                ),
+                "name": config.model.name,
+                "pretrained": self.frozen_inputs,
+            },
+            "train": {
+                **config.train.model_dump(mode="json", exclude=elsewhere, exclude_defaults=True),
+                "start_from": lists.get("start_from"),
+            },
+        }
 
 
 @contextmanager

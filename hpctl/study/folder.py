@@ -23,6 +23,8 @@ class RunFolder:
         self.differences = root / "differences.csv"
         self.coverage = root / "coverage.csv"
         self.rejects = root / "rejects.csv"
+        self.ring = root / "ring"
+        self.outbox = root / "outbox"
         self.page = root / "report.html"
         self._stamps = root / "stamps"
         self._superseded = root / "superseded" / datetime.now().strftime("%Y%m%d-%H%M%S-%f")

@@ -115,9 +115,8 @@ def _write_shards(
             )
         for source in sources_of(data):
             if source.registry is None or source.registry in writers:
-                for report in kept_reports(source, data):
-                    if report.registry in writers:
-                        writers[report.registry].add(report)
+                for report in kept_reports(source, data, lambda report: report.registry in writers):
+                    writers[report.registry].add(report)
         return {name: (writer.finish(), writer.notes) for name, writer in writers.items()}
 
     shares = layout.world.together(write_own_share)

@@ -42,7 +42,7 @@ def _record_run(context: Context, backend: str) -> None:
     write_json(context.folder.record, "run", record)
 
 
-def _show_results(context: Context, with_page: bool) -> None:
+def show_results(context: Context, with_page: bool) -> None:
     folder, digest = context.folder, results_digest(context)
     note = f"{context.config.study.note} {context.problem.note}".strip()
 
@@ -53,8 +53,9 @@ def _show_results(context: Context, with_page: bool) -> None:
             raise SharedError(
                 f"{folder.results} is not there for this config. Run `hpctl evaluate` first."
             )
+        arms = [arm for arm, route in context.routes.items() if not route.tested_at]
         tables = study_tables(
-            context.config, read_results(folder.results), read_differences(folder.differences)
+            context.config, arms, read_results(folder.results), read_differences(folder.differences)
         )
         print_tables(tables)
         print(f"\n{note}".rstrip(), f"Results: {folder.results}", sep="\n", flush=True)
@@ -84,5 +85,5 @@ def run_stages(
         if "evaluate" in stages:
             evaluate(context)
         if "evaluate" in stages or "report" in stages:
-            _show_results(context, with_page="report" in stages)
+            show_results(context, with_page="report" in stages)
     return config.output

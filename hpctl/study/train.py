@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from hpctl.config.section import POOLED
+from hpctl.errors import UserError
 from hpctl.models.base import Model
 from hpctl.models.bundle import load_bundle, new_model, save_bundle
 from hpctl.parallel.group import Group
@@ -16,9 +16,8 @@ from hpctl.shards.examples import Examples, Reports
 from hpctl.storage import folder_name, partial_path, publish
 from hpctl.strategies.executor import Executor
 from hpctl.strategies.routes import Route
-from hpctl.study.agreement import Agreement
+from hpctl.study.agreement import Agreement, inherited_terms
 from hpctl.study.context import Context
-from hpctl.text.vocabulary import Vocabulary
 
 
 def bundle_folder(arm_folder: Path, route: Route, registry: str) -> Path:
@@ -27,10 +26,10 @@ def bundle_folder(arm_folder: Path, route: Route, registry: str) -> Path:
 
 
 class ArmMaterials:
-    def __init__(self, context: Context, route: Route) -> None:
+    def __init__(self, context: Context, route: Route, agreement: Agreement | None = None) -> None:
         self._context, self._route = context, route
         self._shards_of = partial(context.shards_of, percent=route.percent)
-        self.layout, self._agreement = context.layout, context.agreement
+        self.layout, self._agreement = context.layout, agreement or context.agreement
         if route.home:
             self.layout = Layout(Group(), [route.home])
             self._agreement = Agreement(context.problem, self.layout, self._shards_of)
@@ -38,15 +37,25 @@ class ArmMaterials:
 
     def new_model(self, registry: str) -> Model:
         context, route, terms = self._context, self._route, self._terms[registry]
-        parent = load_bundle(context.folder.model(route.parent)) if route.parent else None
-        if parent:
-            words = [*terms.vocabulary.words, *parent.terms.vocabulary.words]
-            terms = replace(terms, vocabulary=Vocabulary(words, terms.vocabulary.public))
-        model = new_model(
-            context.problem.settings.model_copy(update=route.changes), terms, context.config.seed
+        settings, start = (
+            context.problem.settings.model_copy(update=route.changes),
+            context.config.train.start_from,
         )
-        if parent:
-            model.inherit(parent, route.legs[0].arrives)
+        parent_folder = context.folder.model(route.parent) if route.parent else start
+        if not parent_folder:
+            return new_model(settings, terms, context.config.seed).to(context.device)
+        parent = load_bundle(parent_folder)
+        model = new_model(
+            settings,
+            inherited_terms(terms, parent.terms, with_labels=not route.parent),
+            context.config.seed,
+        )
+        try:
+            model.inherit(parent, route.legs[0].arrives if route.parent else settings.LAYERS)
+        except (KeyError, ValueError, RuntimeError):
+            raise UserError(
+                f"train.start_from: {start} has other sizes than this model. Give model its settings."
+            ) from None
         return model.to(context.device)
 
     def examples(self, model: Model, registry: str, split: str) -> Examples:
@@ -61,6 +70,24 @@ class ArmMaterials:
         )
 
 
+def training_record(context: Context, arm: str, epochs: float, loss: float) -> dict[str, object]:
+    """What a bundle says of how it was trained."""
+    config, route = context.config, context.routes[arm]
+    return {
+        "arm": arm,
+        "vocabulary": route.vocabulary,
+        "min_cases": config.vocabulary.min_cases
+        if route.vocabulary in ("public", "fixed")
+        else None,
+        "min_label_cases": config.vocabulary.min_label_cases,
+        "masked": sorted(config.data.identifiers or []),
+        "privacy": config.train.privacy and config.train.privacy.model_dump(),
+        "labels": "weak" if config.data.weak_labels else "given",
+        "epochs": epochs,
+        "validation_loss": loss,
+    }
+
+
 def _train(context: Context, arm: str, digest: str, backend: str, threads: int) -> None:
     route, output, start = context.routes[arm], context.folder.model(arm), time.monotonic()
     materials = ArmMaterials(context, route)
@@ -71,11 +98,7 @@ def _train(context: Context, arm: str, digest: str, backend: str, threads: int) 
     )
     for trained in executor.run(route):
         training = {
-            "arm": arm,
-            "vocabulary": route.vocabulary,
-            "labels": "weak" if context.config.data.weak_labels else "given",
-            "epochs": trained.epochs,
-            "validation_loss": trained.validation_loss,
+            **training_record(context, arm, trained.epochs, trained.validation_loss),
             "inputs": digest,
         }
         save_bundle(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import string
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import islice, product
 from pathlib import Path
 
 from hpctl.decoding import open_text
@@ -42,17 +44,32 @@ def _text_words(path: Path) -> Iterator[str]:
                 yield fields[0] if is_vector else re.split("[,;|]", fields[0])[0].strip('"')
 
 
-def public_words(path: Path, candidates: Iterable[str]) -> set[str]:
-    """The candidates that are public. The file is streamed, since vector files are huge."""
-    wanted = set(candidates)
-    public = {word for word in wanted if admitted_by_rule(word)}
+def listed_words(path: Path) -> Iterator[str]:
+    """A word list's or a vector file's words, lower-cased. It is streamed, since it may be huge."""
     listed = False
     for entry in (
         (word for word, _ in read_vectors(path)) if binary_shape(path) else _text_words(path)
     ):
         listed = True
-        if (word := unicodedata.normalize("NFKC", entry).lower()) in wanted:
-            public.add(word)
+        yield unicodedata.normalize("NFKC", entry).lower()
     if not listed:
-        raise UserError(f"{path} (vocabulary.public) has no words. Give it one word a line.")
-    return public
+        raise UserError(f"{path} has no words. Give it one word a line.")
+
+
+def public_words(path: Path, candidates: Iterable[str]) -> set[str]:
+    """The candidates that are on the list, or that the rule admits."""
+    wanted = set(candidates)
+    return set(filter(admitted_by_rule, wanted)) | wanted.intersection(listed_words(path))
+
+
+def fixed_words(path: Path, most: int) -> set[str]:
+    """The list's first words, and the everyday part of what the rule admits. No report has a say."""
+    prefixes, stages = (
+        ("", "p", "c", "yp"),
+        [f"{n}{sub}" for n in "01234" for sub in ("", "a", "b", "c", "mi")],
+    )
+    codes = map("".join, product(prefixes, "tnmgrlv", [*stages, "x", "is"]))
+    groups = map("".join, product(("i", "ii", "iii", "iv"), ("", "a", "b", "c")))
+    numbers = [*map(str, range(101)), "00", "000", "0000", "0.0", "00.0", DECIMAL, LARGE_INTEGER]
+    ruled = filter(admitted_by_rule, [*codes, *groups, *numbers, *prefixes, *string.punctuation])
+    return {*ruled, *islice(listed_words(path), most)}

@@ -34,7 +34,7 @@ class LazyAdadelta:
     def __init__(self, parameters: Iterable[Tensor], settings: Optimizer) -> None:
         self._settings = settings
         self._parameters = [parameter for parameter in parameters if parameter.numel()]
-        self._steps = 0
+        self._steps = torch.zeros((), dtype=torch.long)
         self._state = [
             (
                 torch.zeros_like(rows),
@@ -44,15 +44,19 @@ class LazyAdadelta:
             for rows in (_as_rows(parameter.detach()) for parameter in self._parameters)
         ]
 
+    def tensors(self) -> list[Tensor]:
+        """All of the state, which may be changed in place."""
+        return [self._steps, *(tensor for state in self._state for tensor in state)]
+
     def step(self, rate: float) -> None:
-        self._steps += 1
+        step = int(self._steps.add_(1))
         rho, epsilon = self._settings.rho, self._settings.epsilon
         for parameter, (squares, updates, visited) in zip(
             self._parameters, self._state, strict=True
         ):
             assert parameter.grad is not None
             rows, gradient = _rows_of(parameter.grad)
-            decay = rho ** (self._steps - 1 - visited[rows]).to(gradient.dtype)
-            visited[rows] = self._steps
+            decay = rho ** (step - 1 - visited[rows]).to(gradient.dtype)
+            visited[rows] = step
             weights = _as_rows(parameter.detach())
             adadelta_rows(weights, squares, updates, rows, gradient, decay, (rate, rho, epsilon))

@@ -32,7 +32,7 @@ class Trainer:
         self._batch_size = settings.batch_size
         self._stream = (seed, name)
         self._parameters = list(model.parameters())
-        self._optimizer = Stepper(self._parameters, settings.optimizer)
+        self.optimizer = Stepper(self._parameters, settings.optimizer)
         self._epoch, self._order = -1, np.arange(0)
         self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
 
@@ -49,15 +49,18 @@ class Trainer:
     def train(self, steps: Iterable[int], rate: float, gradient_sum: GradientSum) -> None:
         """Take these steps. A step's number, counted from the first epoch, decides its batch."""
         for step in steps:
-            indices, keys = self._draw(step)
-            part = gradient_sum.group.share(len(indices))
             for parameter in self._parameters:
                 parameter.grad = None
-            loss = self._model.loss(self._examples.batch(indices[part], keys[part]))
-            # Dividing by the whole batch's size makes the ranks' gradients add up to its own.
-            (loss / len(indices)).backward()
-            gradient_sum(self._parameters)
-            self._optimizer.step(rate)
+            self._set_gradients(step, gradient_sum)
+            self.optimizer.step(rate)
+
+    def _set_gradients(self, step: int, gradient_sum: GradientSum) -> None:
+        indices, keys = self._draw(step)
+        part = gradient_sum.group.share(len(indices))
+        loss = self._model.loss(self._examples.batch(indices[part], keys[part]))
+        # Dividing by the whole batch's size makes the ranks' gradients add up to its own.
+        (loss / len(indices)).backward()
+        gradient_sum(self._parameters)
 
 
 def scoring_batches(examples: Sized, group: Group) -> Iterator[NDArray[np.int64]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -41,6 +41,28 @@ class Stepper:
             self._optimizer = torch.optim.SGD(
                 parameters, rate, settings.momentum, weight_decay=decay
             )
+
+    def state(self) -> dict[str, Tensor]:
+        if isinstance(self._optimizer, LazyAdadelta):
+            return {str(k): tensor for k, tensor in enumerate(self._optimizer.tensors())}
+        states = self._optimizer.state_dict()["state"].items()
+        return {
+            f"{k}.{name}": tensor
+            for k, state in states
+            for name, tensor in state.items()
+            if tensor is not None
+        }
+
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        if isinstance(self._optimizer, LazyAdadelta):
+            for name, tensor in self.state().items():
+                tensor.copy_(saved[name])
+            return
+        states: dict[int, dict[str, Tensor]] = {}
+        for key, tensor in saved.items():
+            number, _, name = key.partition(".")
+            states.setdefault(int(number), {})[name] = tensor
+        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": states})
 
     def step(self, rate: float) -> None:
         if self._clip_norm:

@@ -35,7 +35,9 @@ def test_scores_match_seqeval(tagged, hospitals, arm):
     for report in hospitals["small"]["test"]:
         own = [row for row in rows if row["id"] == report.id]
         spans = [Span(int(row["start"]), int(row["end"]), row["type"]) for row in own]
-        assert [report.text[start:end] for start, end, _ in spans] == [from_text_cell(row["text"]) for row in own]
+        assert [report.text[start:end] for start, end, _ in spans] == [
+            from_text_cell(row["text"]) for row in own
+        ]
         for sentence in split_sentences(report.text):
             true.append(tags_of(sentence, sorted(report.spans)))
             predicted.append(tags_of(sentence, spans))

@@ -1,0 +1,1 @@
+"""The ring between registries that share only files."""

@@ -1,0 +1,36 @@
+"""A registry that was not in the ring makes a finished model its own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from hpctl.config.load import load_config
+from hpctl.models.bundle import load_bundle
+from hpctl.parallel.group import Group
+from hpctl.storage import folder_name
+from hpctl.study.stages import run_stages
+
+
+def fine_tune(world: Group, config: Path, bundle: Path, overrides: Mapping[str, object]) -> str:
+    """Run the config's study from the bundle's weights and with its model's settings."""
+    model = world.each(lambda: load_bundle(bundle.absolute()))
+    given = world.each(lambda: load_config(config, overrides))
+    arm = (
+        "acyclic-public"
+        if model.terms.vocabulary.public and given.vocabulary.public
+        else "acyclic-corpus"
+    )
+    settings = model.settings.model_dump(mode="json", exclude_defaults=True) | {
+        "name": given.model.name
+    }
+    changes = {
+        "model": settings,
+        "study": {"arms": [arm], "note": given.study.note},
+        "train.order": [],
+        "train.start_from": str(bundle.absolute()),
+    }
+    tuned = run_stages(world, config, {**overrides, **changes}) / "models" / folder_name(arm)
+    return (
+        f"The fine-tuned model is in {tuned}. Use it with: hpctl predict {tuned} INPUT --out FILE"
+    )

@@ -1,0 +1,1 @@
+"""The release audit: may this leave the registry?"""

@@ -1,0 +1,42 @@
+"""What an audit finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["pass", "review", "fail"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """It never holds a word that might be an identifier."""
+
+    check: str
+    status: Status
+    found: str
+    cure: str = ""
+
+
+@dataclass(frozen=True)
+class Audit:
+    subject: str
+    findings: dict[str, list[Finding]]  # by registry
+
+    @property
+    def failed(self) -> list[str]:
+        return sorted(
+            {
+                each.check
+                for found in self.findings.values()
+                for each in found
+                if each.status == "fail"
+            }
+        )
+
+    def lines(self) -> list[str]:
+        return [
+            f"{registry}, {each.check}: {each.status.upper()}. {each.found} {each.cure}".strip()
+            for registry, found in self.findings.items()
+            for each in found
+        ]

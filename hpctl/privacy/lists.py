@@ -1,0 +1,134 @@
+"""Checks on the words and labels that leave a registry, and on the rows that its training changed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+from hpctl.corpus.identifiers import folded
+from hpctl.privacy.findings import Finding
+from hpctl.text.public import admitted_by_rule
+
+_SHOWN = 12
+
+
+def _places(words: Sequence[str], chosen: Collection[str]) -> str:
+    """Where the words are in their list, since they themselves may not be shown."""
+    places = [str(place) for place, word in enumerate(words, 1) if word in chosen]
+    return f"entries {', '.join(places[:_SHOWN])}{' and more' * (len(places) > _SHOWN)} of the list of words"
+
+
+def check_provenance(
+    words: Sequence[str], listed: Collection[str], allowed: Collection[str], denied: Collection[str]
+) -> Finding:
+    """Every word must come from the fixed rule, the public list or the allow list."""
+    check, stray, counts = "provenance", set(), [0, 0, 0]
+    for word in words:
+        sources = [admitted_by_rule(word), word in listed, word in allowed]
+        if word in denied or not any(sources):
+            stray.add(word)
+        else:
+            counts[sources.index(True)] += 1
+    found = f"Of {len(words):,} words, {counts[0]:,} come from the fixed rule, {counts[1]:,} from the public list and {counts[2]:,} from the allow list."
+    if not stray:
+        return Finding(check, "pass", found)
+    found += (
+        f" {len(stray):,} are denied, or come from patient text alone ({_places(words, stray)})."
+    )
+    return Finding(
+        check, "fail", found, "Use a public or a fixed arm, with the same lists at every registry."
+    )
+
+
+def check_identifiers(
+    words: Sequence[str], identifiers: Collection[str] | None, explained: Collection[str]
+) -> Finding:
+    """``explained`` words are there for a reason that has nothing to do with the patient."""
+    check = "identifiers"
+    if identifiers is None:
+        cure = "Name the columns in data.identifiers, or set it to [] if the reports hold none."
+        return Finding(
+            check,
+            "fail",
+            "The registry's identifiers are not known, so none was masked or looked for.",
+            cure,
+        )
+    matches = {word for word in words if folded(word) in identifiers and not admitted_by_rule(word)}
+    if unexplained := {word for word in matches if word not in explained}:
+        found = f"{len(unexplained):,} words match a patient's identifier, with no other reason to be there ({_places(words, unexplained)})."
+        return Finding(
+            check,
+            "fail",
+            found,
+            "Train again with data.identifiers set, under a public or a fixed arm.",
+        )
+    if matches:
+        found = (
+            f"{len(matches):,} words match a patient's identifier ({_places(words, matches)}). Each is a public word "
+            "that is there for other patients' reports, or for another registry, or by the list alone."
+        )
+        return Finding(
+            check, "review", found, "To remove one all the same, put it on vocabulary.deny."
+        )
+    return Finding(
+        check,
+        "pass",
+        f"No word matches any of the {len(identifiers):,} words in the registry's identifiers.",
+    )
+
+
+def check_names(
+    words: Sequence[str], names: Collection[str] | None, showable: Collection[str]
+) -> Finding:
+    check = "names"
+    if names is None:
+        return Finding(
+            check,
+            "review",
+            "No list of names was given.",
+            "Set audit.names to have the words looked up.",
+        )
+    matches = [word for word in words if word in names]
+    if not matches:
+        return Finding(check, "pass", "No word is on a list of names.")
+    shown = [word for word in matches if word in showable]
+    found = f"{len(matches):,} words are also names. Those that are public, and match no patient here: {', '.join(shown) or 'none'}."
+    return Finding(check, "review", found, "Put any that is only a name on vocabulary.deny.")
+
+
+def check_changed_rows(
+    words: Sequence[str], changed: Collection[str], cases: Mapping[str, int], least: int
+) -> Finding:
+    """Whoever holds the model from before and after can read off which rows changed."""
+    check, rare = "changed rows", {word for word in changed if cases.get(word, 0) < least}
+    if not rare:
+        return Finding(
+            check,
+            "pass",
+            f"All {len(changed):,} changed rows are of words in {least} or more local cases.",
+        )
+    found = f"{len(rare):,} of {len(changed):,} changed rows are of words in fewer than {least} local cases ({_places(words, rare)})."
+    return Finding(check, "fail", found, "Use a public or a fixed arm, with no weight decay.")
+
+
+def check_labels(
+    offered: Mapping[str, Collection[str]], cases: Mapping[str, Mapping[str, int]], least: int
+) -> Finding:
+    check = "labels"
+    rare = {
+        task: sum(cases[task].get(label, 0) < least for label in labels)
+        for task, labels in offered.items()
+    }
+    if not any(rare.values()):
+        return Finding(
+            check,
+            "pass",
+            f"All {sum(map(len, offered.values())):,} labels offered rest on {least} or more local cases.",
+        )
+    counts = ", ".join(f"{count:,} of {task}" for task, count in rare.items() if count)
+    cure = f"Set vocabulary.min_label_cases to {least} to withhold them, or lower audit.min_label_cases to accept this."
+    return Finding(
+        check,
+        "fail",
+        f"Labels offered that rest on fewer than {least} local cases: {counts}.",
+        cure,
+    )

@@ -1,0 +1,71 @@
+"""Membership inference: can a case's loss tell whether the model trained on it?"""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from hpctl.config.schema import AuditSettings
+from hpctl.models.base import Model
+from hpctl.privacy.findings import Finding
+from hpctl.shards.examples import Examples
+from hpctl.streams import generator
+
+Losses = NDArray[np.float64]
+_MOST_CASES, _RESAMPLES = 1000, 500
+_FALSE_POSITIVES = 0.01
+
+
+@torch.no_grad()
+def case_losses(model: Model, examples: Examples) -> Losses:
+    """The mean loss of each of a sample of cases."""
+    cases = examples.by_case()
+    chosen = generator("membership").permutation(len(cases))[:_MOST_CASES]
+    return np.array(
+        [model.loss(examples.batch(cases[case])).item() / len(cases[case]) for case in chosen]
+    )
+
+
+def attack(members: Losses, others: Losses) -> tuple[float, float]:
+    """The AUC of calling low losses members, and the share found at 1% false positives or fewer."""
+    ranks = rankdata(-np.concatenate([members, others]))[: len(members)]
+    auc = (ranks.mean() - (len(members) + 1) / 2) / len(others)
+    bar = np.sort(others)[int(_FALSE_POSITIVES * len(others))]
+    return float(auc), float((members < bar).mean())
+
+
+def check_membership(members: Losses, others: Losses, settings: AuditSettings) -> Finding:
+    """It passes only if the whole of each interval is within its limit."""
+    check = "membership"
+    if not (
+        len(members) and len(others) and np.isfinite(members).all() and np.isfinite(others).all()
+    ):
+        return Finding(
+            check,
+            "fail",
+            "There are no usable losses for training and held-out cases, so it could not be measured.",
+        )
+    random = generator("membership", "resamples")
+    resampled = [
+        attack(random.choice(members, len(members)), random.choice(others, len(others)))
+        for _ in range(_RESAMPLES)
+    ]
+    (auc, rate), (low, high) = (
+        attack(members, others),
+        np.percentile(resampled, [2.5, 97.5], axis=0),
+    )
+    found = (
+        f"Telling {len(members):,} training cases from {len(others):,} held-out ones by their loss gives an AUC of "
+        f"{auc:.3f} ({low[0]:.3f} to {high[0]:.3f}; limit {settings.max_auc:g}), and finds {rate:.1%} of them at 1% "
+        f"false positives ({low[1]:.1%} to {high[1]:.1%}; limit {settings.max_true_positives:.0%})."
+    )
+    if high[0] <= settings.max_auc and high[1] <= settings.max_true_positives:
+        return Finding(check, "pass", found)
+    return Finding(
+        check,
+        "fail",
+        found,
+        "Train for fewer epochs or with train.privacy, hold out more cases, or agree on other limits under audit.",
+    )

@@ -1,0 +1,217 @@
+"""Gathering, at a registry, the evidence that the audit's checks need."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hpctl.config.load import load_config
+from hpctl.corpus.identifiers import folded
+from hpctl.corpus.sources import has_identifiers, identifiers_by_case, sources_of
+from hpctl.errors import UserError, did_you_mean
+from hpctl.models.base import Model
+from hpctl.models.bundle import load_bundle, read_manifest, weights_digest
+from hpctl.parallel.group import Group
+from hpctl.privacy import lists
+from hpctl.privacy.findings import Audit, Finding
+from hpctl.privacy.membership import case_losses, check_membership
+from hpctl.report.page import write_audit_page
+from hpctl.shards.examples import Reports
+from hpctl.study.agreement import words_in
+from hpctl.study.context import Context, open_context
+from hpctl.study.features import cache_features
+from hpctl.text.public import admitted_by_rule, listed_words
+
+
+class Auditor:
+    def __init__(self, context: Context, registry: str) -> None:
+        self._context, self._config, self._registry = context, context.config, registry
+        self._shards = context.shards_of(registry)
+        self._word_cases = self._shards.per_word("cases")
+
+    @cached_property
+    def _identifiers(self) -> set[str] | None:
+        """Read anew from the registry's files, since no run stores them."""
+        data = self._config.data
+        (source,) = (each for each in sources_of(data) if each.registry in (None, self._registry))
+        if data.identifiers is None and not has_identifiers(source, data):
+            return None
+        cases = identifiers_by_case(source, data).items()
+        return {
+            word for (registry, _), words in cases if registry == self._registry for word in words
+        }
+
+    def words(self, words: Sequence[str], from_elsewhere: Collection[str]) -> list[Finding]:
+        """``from_elsewhere`` are words that are known not to be there by this registry's doing."""
+        settings, identifiers = self._config.vocabulary, self._identifiers
+        listed = (
+            set(words).intersection(listed_words(settings.public)) if settings.public else set()
+        )
+        allowed = words_in(settings.allow)
+        public = {
+            word for word in words if word in listed or word in allowed or admitted_by_rule(word)
+        }
+        # The shards are masked, so these cases are those of other patients.
+        explained = {
+            word
+            for word in public
+            if self._word_cases[word] >= settings.min_cases or word in from_elsewhere
+        }
+        names = (
+            set().union(*map(words_in, self._config.audit.names))
+            if self._config.audit.names
+            else None
+        )
+        showable = {
+            word for word in public if identifiers is not None and folded(word) not in identifiers
+        }
+        return [
+            lists.check_provenance(words, listed, allowed, words_in(settings.deny)),
+            lists.check_identifiers(words, identifiers, explained),
+            lists.check_names(words, names, showable),
+        ]
+
+    def labels(self, offered: Mapping[str, Collection[str]], private: bool) -> Finding:
+        if private:
+            return Finding(
+                "labels", "pass", "The labels come from public code lists, and not from any case."
+            )
+        least = self._config.audit.min_label_cases or self._config.vocabulary.min_cases
+        return lists.check_labels(offered, self._context.problem.label_cases(self._shards), least)
+
+    def changed_rows(self, model: Model, before: Model, private: bool) -> Finding:
+        words, earlier = (
+            model.terms.vocabulary.words,
+            {word: row for row, word in enumerate(before.terms.vocabulary.words)},
+        )
+        rows, old = model.word_rows().cpu().numpy(), before.word_rows().cpu().numpy()
+        if rows.shape[1] != old.shape[1]:
+            raise UserError(
+                "The earlier model has other sizes than this one, so it cannot be what this came from."
+            )
+        changed = [
+            word
+            for row, word in enumerate(words)
+            if row and (word not in earlier or (rows[row] != old[earlier[word]]).any())
+        ]
+        if private and len(changed) == len(words) - 1:
+            return Finding(
+                "changed rows",
+                "pass",
+                f"Noise changed all {len(changed):,} rows, so none stands out.",
+            )
+        return lists.check_changed_rows(
+            words[1:], changed, self._word_cases, self._config.vocabulary.min_cases
+        )
+
+    def membership(self, model: Model) -> Finding:
+        model.use_threads(self._context.threads(all_at_work=False))
+        members, *others = (
+            case_losses(
+                model, self._context.problem.examples(model, Reports([self._shards], split))
+            )
+            for split in ("train", "val", "test")
+        )
+        return check_membership(members, np.concatenate(others), self._config.audit)
+
+
+def _marking(manifest: Mapping[str, object]) -> Finding:
+    if manifest.get("holds_patient_data", True):
+        return Finding(
+            "marking",
+            "fail",
+            "The bundle is marked as holding patient data: its words come from reports.",
+        )
+    return Finding("marking", "pass", "The bundle is not marked as holding patient data.")
+
+
+def _audit_at(context: Context, registry: str, bundle: Path, before: Path | None) -> list[Finding]:
+    manifest, model, auditor = (
+        read_manifest(bundle),
+        load_bundle(bundle),
+        Auditor(context, registry),
+    )
+    training, words, least = (
+        manifest["training"],
+        model.terms.vocabulary.words[1:],
+        context.config.vocabulary.min_cases,
+    )
+    if list(model.terms.labels) != list(
+        cases := context.problem.label_cases(context.shards_of(registry))
+    ):
+        raise UserError(
+            f"{bundle} is not for this config's model and tasks. Give the config that it was trained with."
+        )
+    private, masked_as_now = (
+        bool(training.get("privacy")),
+        training.get("masked") == sorted(context.config.data.identifiers or []),
+    )
+    # A model that others trained too holds words that they offered. That is known only by the rule.
+    by_rule = private or (training.get("min_cases") or 0) >= least
+    elsewhere = words if training["vocabulary"] == "fixed" or (by_rule and masked_as_now) else []
+    offered = {
+        task: [
+            label for label in labels if cases[task][label] >= training.get("min_label_cases", 1)
+        ]
+        for task, labels in model.terms.labels.items()
+    }
+    if before:
+        rows = auditor.changed_rows(model, load_bundle(before), private)
+    elif by_rule or not words:
+        found = "Its manifest says that no registry trained on words in too few of its cases, or that noise hides them."
+        rows = Finding(
+            "changed rows",
+            "review",
+            found,
+            "To measure it, give the model that came here with --before.",
+        )
+    else:
+        rows = Finding(
+            "changed rows",
+            "fail",
+            f"It was trained with no rule against words in fewer than {least} local cases.",
+        )
+    return [
+        _marking(manifest),
+        *auditor.words(words, elsewhere),
+        rows,
+        auditor.labels(offered, private),
+        auditor.membership(model),
+    ]
+
+
+def audit_bundle(
+    bundle: Path,
+    config: Path,
+    overrides: Mapping[str, object],
+    registry: str | None,
+    before: Path | None,
+    out: Path | None,
+) -> tuple[Audit, Path]:
+    """Audit for one registry of the config, or for each. Returns the findings and their page."""
+    subject = f"{bundle}, whose weights have SHA-256 {weights_digest(bundle)}"
+    with open_context(load_config(config, overrides), Group()) as context:
+        registries = context.layout.registries
+        if registry and registry not in registries:
+            raise UserError(
+                f"--registry: '{registry}' is not in the data.{did_you_mean(registry, registries)}"
+            )
+        cache_features(context)
+        audit = Audit(
+            subject,
+            {
+                name: _audit_at(context, name, bundle, before)
+                for name in ([registry] if registry else registries)
+            },
+        )
+        page = (
+            out
+            or context.folder.root
+            / "audits"
+            / f"{bundle.resolve().name}-{weights_digest(bundle)[:8]}.html"
+        )
+        write_audit_page(page, audit)
+    return audit, page

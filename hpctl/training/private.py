@@ -1,0 +1,86 @@
+"""Differentially private steps: cases sampled at random, each clipped, and noise on every weight."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import warnings
+from functools import cache
+
+import numpy as np
+import torch
+
+from hpctl.config.schema import DifferentialPrivacy, Train
+from hpctl.errors import UserError
+from hpctl.models.base import Model
+from hpctl.parallel.gradients import GradientSum
+from hpctl.shards.examples import Examples
+from hpctl.training.loop import Trainer
+
+
+@cache
+def noise_multiplier(privacy: DifferentialPrivacy, sample_rate: float, steps: int) -> float:
+    """The least noise with which this many steps keep to the budget, by Opacus's accountant."""
+    try:
+        from opacus.accountants.utils import get_noise_multiplier
+    except ImportError:
+        raise UserError("train.privacy needs Opacus. Install hpctl with its `dp` extra.") from None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about the tightness of bounds met during its search
+        try:
+            found = get_noise_multiplier(
+                target_epsilon=privacy.epsilon,
+                target_delta=privacy.delta,
+                sample_rate=sample_rate,
+                steps=steps,
+                accountant="rdp",
+            )
+        except ValueError:
+            raise UserError(
+                "train.privacy: no noise reaches this budget. Raise epsilon or delta."
+            ) from None
+    return float(found)
+
+
+class PrivateTrainer(Trainer):
+    """``batch_size`` is the expected number of cases in a step."""
+
+    def __init__(
+        self, model: Model, examples: Examples, settings: Train, seed: int, name: str
+    ) -> None:
+        super().__init__(model, examples, settings, seed, name)
+        assert settings.privacy
+        self._cases, self._clip_norm = examples.by_case(), settings.privacy.clip_norm
+        self.steps_per_epoch = math.ceil(len(self._cases) / settings.batch_size)
+        self.sample_rate = 1 / self.steps_per_epoch
+        steps = settings.max_epochs * self.steps_per_epoch
+        self.noise_multiplier = noise_multiplier(settings.privacy, self.sample_rate, steps)
+
+    def _set_gradients(self, step: int, gradient_sum: GradientSum) -> None:
+        # Never from the study's seed: whoever knows that could draw the same noise and remove it.
+        group = gradient_sum.group
+        random = np.random.default_rng(list(group.broadcast(secrets.token_bytes(32))))
+        chosen = np.flatnonzero(random.random(len(self._cases)) < self.sample_rate)
+        keys = random.integers(2**64, size=len(self._examples), dtype=np.uint64)
+        sums = [torch.zeros_like(parameter) for parameter in self._parameters]
+        for case in chosen[group.share(len(chosen))]:
+            indices = self._cases[case]
+            loss = self._model.loss(self._examples.batch(indices, keys[indices])) / len(indices)
+            gradients = [
+                each.coalesce() if each.is_sparse else each
+                for each in torch.autograd.grad(loss, self._parameters)
+            ]
+            norm = math.hypot(
+                *(float((each.values() if each.is_sparse else each).norm()) for each in gradients)
+            )
+            if math.isfinite(norm):
+                for total, gradient in zip(sums, gradients, strict=True):
+                    total.add_(gradient, alpha=self._clip_norm / max(norm, self._clip_norm))
+        for parameter, total in zip(self._parameters, sums, strict=True):
+            parameter.grad = total
+        gradient_sum(self._parameters)
+        for parameter in self._parameters:
+            assert parameter.grad is not None
+            noise = self._model.tensor(random.standard_normal(parameter.shape, np.float32))
+            parameter.grad.add_(noise, alpha=self.noise_multiplier * self._clip_norm)
+            parameter.grad /= self.sample_rate * len(self._cases)
