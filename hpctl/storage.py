@@ -136,6 +136,8 @@ def value_digest(value: object) -> str:
 def folder_name(name: str) -> str:
     """A user's name for something, as one path component that cannot climb out of its folder."""
     quoted = quote(name, safe=" ")
+    if len(quoted) > 100:  # file systems allow 255 bytes, and suffixes are added
+        quoted = f"{quoted[:84]}-{value_digest(name)[:15]}"
     return "%2E" + quoted[1:] if quoted.startswith(".") else quoted
 
 

@@ -139,12 +139,6 @@ class Data(Section):
             raise ValueError(f"a task cannot be called '{task}': the results use that name")
         for task in {*self.derive, *self.code_lists} - set(self.tasks):
             raise ValueError(f"'{task}' is under derive or code_lists, and is not one of the tasks")
-        private = {
-            self.columns.id or "report_id",
-            self.columns.case,
-            self.columns.text,
-            *(self.identifiers or []),
-        }
-        for column in private & {self.derive.get(task, task) for task in self.tasks}:
-            raise ValueError(f"column '{column}' cannot be a task: labels leave the registry")
+        if self.labels and len(self.registries) > 1:
+            raise ValueError("with several registries, give each its own labels, under its name")
         return self

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
+    AfterValidator,
     Field,
     PositiveInt,
     ValidationInfo,
@@ -163,7 +164,7 @@ class AuditSettings(Section):
 
 
 class Config(Section):
-    output: Path = Path("runs/study")
+    output: Annotated[Path, AfterValidator(Path.expanduser)] = Path("runs/study")
     """The run's folder, relative to the working directory."""
     seed: int = 0
     """Seeds the weights, the order of reports, dropout and the bootstrap."""

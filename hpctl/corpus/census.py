@@ -46,7 +46,7 @@ def _check_new_registry(name: str, known: list[str], where: str) -> None:
         raise UserError(f"{where}: the results use '{POOLED}' for all registries. Rename this one.")
     if name.casefold() in map(str.casefold, known):
         raise UserError(
-            f"{where}: registry '{name}' is also spelt with other capitals. Use one spelling."
+            f"{where}: this registry is also spelt with other capitals. Use one spelling."
         )
 
 
@@ -116,6 +116,14 @@ def take_census(source: Source, data: Data) -> tuple[dict[str, Census], list[Exc
         )
     if not registries:
         raise UserError(f"{files} is empty: it has no reports.")
+    lacking = sum(
+        not (each["kept"]["train"] and each["kept"]["val"]) for each in registries.values()
+    )
+    if lacking > max(4, len(registries) / 2):  # the column may hold patients, so none is named
+        raise UserError(
+            f"{files}: {lacking:,} of {len(registries):,} registries have an empty train or val "
+            "split. Check data.columns.registry."
+        )
     for name, census in registries.items():
         _check_not_empty(name, census, files)
     return registries, exclusions

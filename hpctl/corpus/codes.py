@@ -83,6 +83,8 @@ def canonical_label(task: str, cell: str) -> str:
     ('8140', '3')
     """
     text, kind = _compact(cell), _kind(task)
+    if kind == "topography" and re.fullmatch(r"[0-9]{2}[.,]0", cell.strip()):
+        text += "0"  # here the .0 is a subsite
     if text in _MISSING:
         return ""
     histology, behavior = _morphology(text, kind)

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from hpctl.config.data import Data, LabelFile
+from hpctl.config.data import Columns, Data, LabelFile
 from hpctl.corpus.codes import behavior_of, canonical_label, read_code_list, site_of, spelling
 from hpctl.corpus.formats import BadRecord, read_records, standard_columns
 from hpctl.corpus.table import column_key
 from hpctl.errors import UserError
+
+_Key = tuple[str, str]  # the registry, if the file has one, and the case
 
 NO_LABELS, LABELS_DISAGREE = "no labels for its case", "its case has label records that disagree"
 
 
 @lru_cache(maxsize=1 << 16)
 def _spelt(task: str, cell: str, derived: bool) -> str:
-    site = derived and "subsite" not in column_key(task) and site_of(cell)
+    site = derived and column_key(task) == "site" and site_of(cell)
     return site or spelling(task, cell)
 
 
@@ -60,45 +62,66 @@ class LabelColumns:
         ]
         return tuple("" if task in invalid else label for task, label in labels.items()), invalid
 
+    def codes(self, cells: Mapping[str, str]) -> list[str]:
+        return list(map(canonical_label, self._data.label_columns, self.labels(cells)[0]))
+
+    def check_apart_from(self, private: Iterable[str | None]) -> None:
+        keys = set(map(column_key, filter(None, private)))
+        for column in (*self.required, *self.optional) if self._data.tasks else ():
+            if column_key(column) in keys:
+                raise UserError(
+                    f"data.tasks: column '{column}' cannot be a task: labels leave the registry."
+                )
+
 
 class CaseLabels:
-    """The cells of a label file by case. It is an index, and is held in memory."""
+    """The cells of a label file by registry and case. It is an index, and is held in memory."""
 
     def __init__(
-        self, file: LabelFile, case: str | None, required: Sequence[str], optional: Sequence[str]
+        self, file: LabelFile, columns: Columns, labels: LabelColumns, optional: Sequence[str]
     ) -> None:
-        self._file, self._required, self._optional = file, required, optional
-        self._case = file.case or case or standard_columns(file.file, file.format).get("case", "")
+        self._file, self._labels, self._registry = file, labels, columns.registry
+        self._optional = [*labels.optional, *optional, *filter(None, [columns.registry])]
+        self._case = (
+            file.case or columns.case or standard_columns(file.file, file.format).get("case", "")
+        )
         if not self._case:
             raise UserError(f"Name the column of {file.file} that holds the case, in labels.case.")
-        self._cells: dict[str, dict[str, str] | None] = {}
-        self._unused: dict[str, str] = {}
+        self._cells: dict[_Key, dict[str, str] | None] = {}
+        self._unused: dict[_Key, str] = {}
+        self._claimed: dict[str, str] = {}
 
     def load(self) -> Iterator[BadRecord]:
-        file, columns = self._file, [self._case, *self._required]
+        file, columns = self._file, [self._case, *self._labels.required]
         for record in read_records(file.file, columns, optional=self._optional, format=file.format):
             if isinstance(record, BadRecord):
                 yield record
-            elif not (case := record.cells[self._case]):
+            elif not record.cells[self._case]:
                 yield BadRecord(record.where, f"column '{self._case}' is empty. Fill it in.")
             else:
-                cells = {
-                    name: sys.intern(cell)
-                    for name, cell in record.cells.items()
-                    if name != self._case
-                }
-                first = self._cells.setdefault(case, cells)
-                self._unused.setdefault(case, record.where)
-                if first is not cells and first and self._codes(first) != self._codes(cells):
-                    self._cells[case] = None
+                cells = {name: sys.intern(cell) for name, cell in record.cells.items()}
+                key = cells.get(self._registry or "", ""), cells[self._case]
+                first = self._cells.setdefault(key, cells)
+                self._unused.setdefault(key, record.where)
+                if (
+                    first is not cells
+                    and first
+                    and self._labels.codes(first) != self._labels.codes(cells)
+                ):
+                    self._cells[key] = None
 
-    def _codes(self, cells: Mapping[str, str]) -> list[str]:
-        return [canonical_label(name, cells[name]) for name in self._required]
-
-    def cells_of(self, case: str) -> Mapping[str, str] | str:
+    def cells_of(self, registry: str, case: str, where: str) -> Mapping[str, str] | str:
         """The case's cells, or why it has none."""
-        self._unused.pop(case, None)
-        return (self._cells[case] or LABELS_DISAGREE) if case in self._cells else NO_LABELS
+        key = (registry, case) if (registry, case) in self._cells else ("", case)
+        if key not in self._cells:
+            return NO_LABELS
+        if not key[0] and self._claimed.setdefault(case, registry) != registry:
+            raise UserError(
+                f"{where}: two registries have a case of this name, and {self._file.file} does not "
+                f"say whose labels it holds. Add column '{self._registry}' to it."
+            )
+        self._unused.pop(key, None)
+        return self._cells[key] or LABELS_DISAGREE
 
     def unused(self) -> list[str]:
         """Where the cases are that no report has asked for."""

@@ -16,6 +16,7 @@ from hpctl.corpus.splits import SPLIT_SPELLINGS, SPLITS, deal_split
 from hpctl.errors import UserError
 
 _ONLY_REGISTRY = "registry"
+_USUAL_IDENTIFIERS = ("id", "report_id", "case_id", "patient_id", "patient_name", "record_number")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -134,12 +135,7 @@ def read_reports(source: Source, data: Data) -> Iterator[Report | BadRecord | Un
         _patient_fields(source.labels.file, source.labels.format) if source.labels else []
     )
     if source.labels:
-        joined = CaseLabels(
-            source.labels,
-            columns.case,
-            label_columns.required,
-            [*label_columns.optional, *either, *coded_patient],
-        )
+        joined = CaseLabels(source.labels, columns, label_columns, [*either, *coded_patient])
         yield from joined.load()
     else:
         request = replace(
@@ -150,6 +146,8 @@ def read_reports(source: Source, data: Data) -> Iterator[Report | BadRecord | Un
 
     request = replace(request, optional=[*request.optional, *patient])
     identifying = [*(data.identifiers or []), *patient, *coded_patient]
+    named = [columns.id, columns.case, columns.text, source.labels.case if source.labels else None]
+    label_columns.check_apart_from([*named, *identifying, *_USUAL_IDENTIFIERS])
 
     ids = IdCheck(columns)
     for path, file_split in source.files:
@@ -160,7 +158,12 @@ def read_reports(source: Source, data: Data) -> Iterator[Report | BadRecord | Un
                 yield fault
             elif not _registry(entry, source):
                 yield BadRecord(entry.where, f"column '{columns.registry}' is empty. Fill it in.")
-            elif isinstance(found := joined.cells_of(entry.case) if joined else {}, str):
+            elif isinstance(
+                found := joined.cells_of(_registry(entry, source), entry.case, entry.where)
+                if joined
+                else {},
+                str,
+            ):
                 yield Report(**vars(entry), registry=_registry(entry, source), dropped=found)
             else:
                 cells = {

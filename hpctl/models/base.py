@@ -73,7 +73,7 @@ class Model(nn.Module, ABC):
         return self.state_dict().get("embedding.weight", torch.zeros(len(self.terms.vocabulary), 0))  # type: ignore[no-any-return]
 
     def attachments(self) -> dict[str, Path]:
-        """Settings that name a file, which a bundle must then carry."""
+        """Settings that name a file or folder, which a bundle must then carry."""
         return {}
 
     @property

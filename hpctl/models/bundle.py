@@ -30,6 +30,14 @@ def new_model(settings: ModelSection, terms: Terms, seed: int) -> Model:
     return model
 
 
+def _link(source: str, target: str) -> None:
+    """A study's many bundles share one copy of a large file, where the file system allows."""
+    try:
+        os.link(Path(source).resolve(), target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
 def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> None:
     """``training`` says how the model came about. It travels with the model."""
     labels = {"labels": model.terms.labels, "spellings": model.terms.spellings}
@@ -43,13 +51,15 @@ def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> N
     for name, content in contents.items():
         with atomic(folder / name) as partial:
             partial.write_bytes(content)
-    attached = model.attachments()
-    for path in attached.values():
-        try:
-            os.link(path, folder / path.name)  # a study's many bundles then share one copy
-        except OSError:
-            shutil.copyfile(path, folder / path.name)
-    names = {key: path.name for key, path in attached.items()}
+    names = {}
+    for key, path in model.attachments().items():
+        names[key] = key if path.is_dir() else path.name
+        if path.is_dir():
+            shutil.copytree(
+                path, folder / key, copy_function=_link, ignore=shutil.ignore_patterns(".*")
+            )
+        else:
+            _link(str(path), str(folder / path.name))
     manifest = {
         "hpctl": __version__,
         "model": {**model.settings.model_dump(mode="json"), **names},
@@ -85,7 +95,7 @@ def load_bundle(folder: Path) -> Model:
         for name in {_WEIGHTS, _VOCABULARY, _LABELS, *manifest["files"]}:
             if Path(name).name != name or file_digest(folder / name) != manifest["files"][name]:
                 raise UserError(
-                    f"{folder / name} is damaged. Restore it, or train the model again."
+                    f"{folder / name} is damaged. Restore it, or delete its arm to train that again."
                 )
         settings = section_for(manifest["model"]).model_validate(
             manifest["model"], context={"folder": folder}

@@ -95,7 +95,9 @@ class Tagger(Model):
         }
 
     def attachments(self) -> dict[str, Path]:
-        return {"word_vectors": self.settings.word_vectors} if self.settings.word_vectors else {}
+        encoder = Path(self.settings.encoder) if self.settings.encoder else None
+        files = {"word_vectors": self.settings.word_vectors, "encoder": encoder}
+        return {key: path for key, path in files.items() if path and path.exists()}
 
     def _learned_features(self, batch: SentenceBatch) -> list[Tensor]:
         words = batch.tokens

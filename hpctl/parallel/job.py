@@ -22,6 +22,7 @@ _RANK_VARIABLES = (
     "MV2_COMM_WORLD_RANK",
     "JSM_NAMESPACE_RANK",
 )
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 def under_launcher() -> bool:
@@ -40,6 +41,13 @@ def _join() -> Group:
             "mpi4py cannot load an MPI library. On a cluster, load its MPI module; on a laptop, "
             "install hpctl with its `mpich` extra."
         ) from None
+    for name in _SIZE_VARIABLES:
+        if MPI.COMM_WORLD.size == 1 and os.environ.get(name, "1") != "1":
+            raise UserError(
+                f"The launcher started {os.environ[name]} ranks, but MPI has each of them alone, and "
+                "they would overwrite each other. Use the mpiexec of the MPI that mpi4py loads, or "
+                "give srun --mpi=pmi2."
+            )
     return Group(MPI.COMM_WORLD.Dup())
 
 
@@ -89,7 +97,7 @@ def job() -> Iterator[Group]:
 def is_speaker() -> bool:
     """Whether this is the one rank that prints what all of them know."""
     mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is not None:
+    if mpi is not None and mpi.COMM_WORLD.size > 1:
         return bool(mpi.COMM_WORLD.Get_rank() == 0)
     ranks = (os.environ.get(name) for name in (*_RANK_VARIABLES, "SLURM_PROCID"))
     return not under_launcher() or next(filter(None, ranks), "0") == "0"

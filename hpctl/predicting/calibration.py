@@ -12,7 +12,7 @@ from hpctl.evaluation.thresholds import Choice
 from hpctl.storage import read_json, write_json
 
 # Apart from the manifest, so that it can be replaced in one step without training again.
-_FILE = "autocode.json"
+CALIBRATION = "autocode.json"
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,14 @@ def write_calibration(bundle: Path, calibration: Calibration, weights: str) -> N
         for unit, each in calibration.choices.items()
     }
     write_json(
-        bundle / _FILE, "autocode", {"weights": weights, **asdict(calibration), "choices": choices}
+        bundle / CALIBRATION,
+        "autocode",
+        {"weights": weights, **asdict(calibration), "choices": choices},
     )
 
 
 def read_calibration(bundle: Path, weights: str) -> Calibration | None:
-    path = bundle / _FILE
+    path = bundle / CALIBRATION
     if not path.exists():
         return None
     stored = read_json(path, "autocode")

@@ -158,6 +158,8 @@ def _check(predictor: Coder | SpanFinder, path: Path, out: Path, options: Option
     files = [each.resolve() for each in (path, out, options.rejects, options.combinations) if each]
     if len(set(files)) < len(files):
         raise UserError("--out and --rejects must be files of their own, and none of the inputs.")
+    if out.suffix.lower() in (".gz", ".tsv", ".json", ".jsonl", ".parquet", ".xls", ".xml", ".zip"):
+        raise UserError(f"--out {out}: predictions are written as .csv or .xlsx.")
     if out.is_dir():
         raise UserError(f"--out {out} is a folder. Name a file.")
 

@@ -25,13 +25,13 @@ def write_index(folder: Path, digests: Mapping[str, str]) -> None:
     write_json(folder / _INDEX, "shard-index", {"shards": dict(sorted(digests.items()))})
 
 
-def _read_index(folder: Path) -> dict[str, str]:
+def read_index(folder: Path) -> dict[str, str]:
     return dict(read_json(folder / _INDEX, "shard-index")["shards"])
 
 
 def verify_shards(folder: Path, member: int, members: int) -> None:
     """Check this member's share of a registry's shards against their digests."""
-    for name, digest in list(_read_index(folder).items())[member::members]:
+    for name, digest in list(read_index(folder).items())[member::members]:
         path = folder / name
         if not path.is_file() or file_digest(path) != digest:
             raise UserError(
@@ -93,7 +93,7 @@ class RegistryShards:
 
     @classmethod
     def open(cls, folder: Path) -> RegistryShards:
-        return cls([Shard(folder / file) for file in _read_index(folder)])
+        return cls([Shard(folder / file) for file in read_index(folder)])
 
     def with_percent(self, percent: int, seed: int) -> RegistryShards:
         """With only this share of the training cases. A larger share includes a smaller one."""

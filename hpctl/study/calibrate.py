@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpctl.events import say
-from hpctl.models.bundle import weights_digest
+from hpctl.models.bundle import MANIFEST, weights_digest
 from hpctl.predicting import load_predictor
-from hpctl.predicting.calibration import write_calibration
+from hpctl.predicting.calibration import CALIBRATION, write_calibration
 from hpctl.shards.examples import Reports
 from hpctl.storage import value_digest
 from hpctl.study.context import Context
@@ -26,9 +26,11 @@ def is_calibrated(context: Context, arm: str) -> bool:
     """Whether the arm's bundles, which must be current, need no more work."""
     if context.problem.calibration_inputs() is None or context.routes[arm].baseline:
         return True
-    return context.folder.details(context.folder.model(arm)).get(
-        "calibration"
-    ) == calibration_digest(context, arm)
+    output = context.folder.model(arm)
+    whole = all(path.with_name(CALIBRATION).exists() for path in output.glob(f"**/{MANIFEST}"))
+    return whole and context.folder.details(output).get("calibration") == calibration_digest(
+        context, arm
+    )
 
 
 def calibrate_arm(context: Context, arm: str) -> None:

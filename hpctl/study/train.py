@@ -10,7 +10,7 @@ from hpctl.config.section import POOLED
 from hpctl.errors import UserError
 from hpctl.models.base import Model
 from hpctl.models.bundle import load_bundle, new_model, save_bundle
-from hpctl.parallel.group import Group
+from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import Layout
 from hpctl.shards.examples import Examples, Reports
 from hpctl.storage import folder_name, partial_path, publish
@@ -135,5 +135,8 @@ def train_arms(context: Context, backend: str) -> None:
         threads = context.threads(all_at_work=len({routes[arm].home for arm in arms}) > 1)
         own = [arm for arm in arms if routes[arm].home in layout.own]
         for arm in own[layout.group.rank :: layout.group.size]:
-            _train(context, arm, digests[arm], backend, threads)
+            try:
+                _train(context, arm, digests[arm], backend, threads)
+            except SharedError as error:  # shared by this arm's one rank, and not by the world
+                raise UserError(f"Arm {arm}, at {routes[arm].home} alone: {error}") from None
         world.barrier()

@@ -89,7 +89,10 @@ def test_the_encoder_runs_once_and_the_bundle_stands_alone(
         Pretrained, "features", lambda *given: calls.append(len(given[1])) or features(*given)
     )
     (tmp_path / "glove.txt").write_text(GLOVE)
-    frozen = {"model.encoder": str(encoder[0]), "model.word_vectors": tmp_path / "glove.txt"}
+    frozen = {
+        "model.encoder": str(shutil.copytree(encoder[0], tmp_path / "given")),
+        "model.word_vectors": tmp_path / "glove.txt",
+    }
     run = hpctl.run(
         tagger_config,
         overrides={"output": tmp_path / "run", "study.arms": ["single", "cyclic-corpus"], **frozen},
@@ -103,7 +106,12 @@ def test_the_encoder_runs_once_and_the_bundle_stands_alone(
         row for row in read_csv(run / "predictions" / "single.csv") if row["registry"] == "large"
     ]
     bundle = shutil.copytree(run / "models" / "single" / "large", tmp_path / "moved")
+    with (run / "features" / "small" / "00000.h5").open("r+b") as file:
+        file.truncate(999)
+    with pytest.raises(UserError, match="features is damaged"):
+        hpctl.run(tagger_config, overrides={"output": run, **frozen})
     shutil.rmtree(run)
+    shutil.rmtree(tmp_path / "given")
     (tmp_path / "glove.txt").unlink()
     assert (bundle / "vocabulary.json").read_text().split() == ["[", '"<unknown>"', "]"]
     spans = hpctl.load_model(bundle).predict(report.text for report in hospitals["large"]["test"])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpctl.parallel.layout import deal_groups
-from tests.ranks import hpctl_command, on_ranks
+from tests.ranks import hpctl_command, on_ranks, write_csv
 
 
 def test_messages_and_touched_rows():
@@ -47,3 +47,24 @@ def test_groups_use_every_rank_evenly(ranks, registries):
     assert len(groups) == registries
     assert sorted(rank for group in set(groups) for rank in group) == list(range(ranks))
     assert max(map(len, groups)) - min(map(len, groups)) <= 1
+
+
+def test_a_mistake_in_an_arm_that_one_rank_trains_ends_the_job(config, reports, tmp_path):
+    rows = [{**row, "grade": ""} if row["registry"] == "west" else row for row in reports]
+    settings = [
+        f"output={tmp_path / 'run'}",
+        f"data.reports={write_csv(tmp_path / 't.csv', rows)}",
+        "study.matrix=true",
+    ]
+    job = hpctl_command(
+        "train", config, *(part for each in settings for part in ("--set", each)), "-n", 2
+    )
+    assert job.returncode == 2 and job.stderr.count("error: Arm from-west, at west alone") == 1
+
+
+def test_ranks_that_mpi_leaves_alone_are_refused(config, tmp_path):
+    alone = hpctl_command(
+        "run", config, cwd=tmp_path, env={"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
+    )
+    assert alone.returncode == 2 and "started 4 ranks" in alone.stderr
+    assert not list(tmp_path.iterdir())

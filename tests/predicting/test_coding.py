@@ -318,6 +318,7 @@ def test_a_bad_record_stops_the_run_or_is_listed(cli, bundle, tmp_path):
         (["--registry", "sooth"], "Did you mean 'south'?"),
         (["--by-case"], "--case-column"),
         (["--values"], "other kind of model"),
+        (["--out", "out.csv.gz"], ".csv or .xlsx"),
         (["--top-k", 0], "top-k"),
         (["--format", "cvs"], "Did you mean 'csv'?"),
         (["--rejects", "new.csv"], "none of the inputs"),

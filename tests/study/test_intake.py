@@ -12,6 +12,7 @@ import pytest
 import hpctl
 from hpctl.config.load import load_config
 from hpctl.corpus.census import take_census
+from hpctl.corpus.codes import canonical_label
 from hpctl.corpus.sources import kept_reports, sources_of
 from hpctl.corpus.spellings import agree_labels, usual_spellings
 from tests.ranks import read_csv, write_csv
@@ -227,3 +228,22 @@ def test_a_registry_spells_codes_that_it_never_saw_in_its_own_way():
         "side": ["Left", "Not paired"],
     }
     assert spellings["south"]["subsite"] == ["C342", "C509", "C619"]
+
+
+def test_labels_join_within_a_registry_and_must_agree(config, tmp_path):
+    (tmp_path / "texts.csv").write_text("id,case,registry,text\n1,7,a,x\n2,7,b,x\n3,8,b,x\n")
+    tasks = {"tasks": ["topography", "histology", "behavior"], "derive": {"topography": "place"}}
+    files = {"reports": tmp_path / "texts.csv", "labels": {"file": tmp_path / "codes.csv"}}
+    data = load_config(
+        config, {"data": {**files, **tasks, "columns": {"case": "case", "registry": "registry"}}}
+    ).data
+    codes = "case,place,histology,registry\n7,C50.9,8500/3,a\n7,50.0,8140/2,b\n8,C61.9,8140/2,b\n8,C619,8140/3,b\n"
+    (tmp_path / "codes.csv").write_text(codes)
+    found = [
+        list(map(canonical_label, data.tasks, each.labels))
+        for each in kept_reports(*sources_of(data), data)
+    ]
+    assert found == [["C50.9", "8500", "3"], ["C50.0", "8140", "2"]]
+    (tmp_path / "codes.csv").write_text("case,place,histology\n7,C50.9,8500/3\n")
+    with pytest.raises(hpctl.UserError, match="line 3: two registries have a case"):
+        list(kept_reports(*sources_of(data), data))

@@ -40,6 +40,8 @@ def refused(cli, config, reports, tmp_path):
         ("data.tasks=[site, histolgy]", "no column 'histolgy'. Did you mean 'histology'?"),
         ("data.columns.text=body", "no column 'body'"),
         ("data.tasks=[text]", "labels leave the registry"),
+        ("data.tasks=[site, Case ID]", "labels leave the registry"),
+        ("data.columns.registry=patient_name", "Check data.columns.registry"),
         ("data.reports=absent.csv", "absent.csv: No such file"),
         ("vocabulary.public=absent.txt", "absent.txt: No such file"),
         ("train.order=[north, south, east, west, centre]", "registry 'centre' is empty"),

@@ -1,0 +1,174 @@
+"""Each check passes on a sound model, and fires on one made to break it."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score, roc_curve
+
+import hpctl
+from hpctl.models.bundle import load_bundle, read_manifest, save_bundle
+from hpctl.privacy.membership import attack
+from tests.ranks import write_csv
+
+SOUND = {
+    "data.identifiers": "[patient_name, record_number]",
+    "vocabulary.min_label_cases": 3,
+    "study.arms": "[cyclic-public]",
+    "audit.max_true_positives": 0.9,
+    "audit.max_auc": 0.8,
+}
+
+
+def options(settings):
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+@pytest.fixture
+def audit(cli, config, tmp_path):
+    """Train with some settings, audit for north with others, and give each check's result."""
+
+    def run(training=None, auditing=None, *arguments, change=None):
+        assert (
+            cli(
+                "train", config, *options({"output": "trained", **SOUND, **(training or {})})
+            ).status
+            == 0
+        )
+        (bundle,) = (tmp_path / "trained" / "models").iterdir()
+        if change:
+            model = load_bundle(bundle)
+            change(model)
+            save_bundle(tmp_path / "changed", model, read_manifest(bundle)["training"])
+            arguments, bundle = ("--before", bundle), tmp_path / "changed"
+        settings = options({"output": "audited", **SOUND, **(auditing or {})})
+        result = cli(
+            "audit",
+            bundle,
+            config,
+            "--registry",
+            "north",
+            "--out",
+            "audit.html",
+            *settings,
+            *arguments,
+        )
+        found = dict(re.findall(r"north, ([\w ]+): (\w+)\.", result.out))
+        page = (tmp_path / "audit.html").read_text()
+        assert len(found) == 7
+        assert result.status == ("FAIL" in found.values()) == ("must not leave" in page)
+        return {check for check, status in found.items() if status == "FAIL"}, result.out + page
+
+    return run
+
+
+def test_a_sound_model_passes(audit):
+    assert audit()[0] == set()
+
+
+def test_a_corpus_model_is_marked_and_fails(audit, reports):
+    failed, shown = audit({"study.arms": "[cyclic-corpus]", "data.identifiers": "[]"})
+    assert failed == {"marking", "provenance", "identifiers", "changed rows"}
+    assert not any(
+        row["record_number"].lower() in shown.lower()
+        or row["patient_name"].split()[0].lower() in shown.lower()
+        for row in reports
+    )
+
+
+def test_a_word_that_is_not_on_this_registrys_list(audit, config, tmp_path):
+    (tmp_path / "shorter.txt").write_text(
+        config.with_name("words.txt").read_text().replace("\nspecimen\n", "\n")
+    )
+    assert audit(None, {"vocabulary.public": tmp_path / "shorter.txt"})[0] == {"provenance"}
+
+
+def test_a_public_surname_that_was_not_masked(audit, config, reports, tmp_path):
+    rows = [
+        {**row, "patient_name": "Ida Quennell", "text": row["text"] + " Quennell"}
+        for row in reports
+    ]
+    (tmp_path / "words.txt").write_text(config.with_name("words.txt").read_text() + "\nquennell")
+    data = {
+        "data.reports": write_csv(tmp_path / "t.csv", rows),
+        "vocabulary.public": tmp_path / "words.txt",
+    }
+    failed, shown = audit(
+        {**data, "data.identifiers": "[]"}, {**data, "audit.names": f"[{tmp_path / 'words.txt'}]"}
+    )
+    assert failed == {"identifiers"} and "quennell" not in shown.lower()
+
+
+def test_it_fails_closed_without_identifiers(audit):
+    assert audit(None, {"data.identifiers": "null"})[0] == {"identifiers"}
+
+
+def test_names_are_shown_for_review(audit, tmp_path):
+    (tmp_path / "names").write_text("SMITH 1.006 1.006 1\nTAN 0.1 0.2 2\n")
+    failed, shown = audit(None, {"audit.names": f"[{tmp_path / 'names'}]"})
+    assert not failed and "names: REVIEW. 1 words are also names" in shown and ": tan." in shown
+
+
+def test_a_changed_row_of_a_word_that_is_rare_here(audit):
+    assert audit(change=lambda model: model.word_rows().add_(1e-6))[0] == {"changed rows"}
+
+
+def test_labels_of_too_few_cases(audit):
+    assert audit({"vocabulary.min_label_cases": 1})[0] == {"labels"}
+
+
+def test_a_model_that_learnt_its_cases_by_heart(audit, reports, tmp_path):
+    random = np.random.default_rng(0)
+    noise = {
+        case: f"C0{random.integers(8)}" for case in dict.fromkeys(row["case_id"] for row in reports)
+    }
+    rows = [
+        {
+            **row,
+            "site": noise[row["case_id"]],
+            "split": "val" if row["case_id"][-1] in "05" else "train",
+        }
+        for row in reports
+    ]
+    # Validating on the training reports keeps early stopping from saving it.
+    twins = [
+        {**row, "report_id": f"{k}", "case_id": f"{k}", "split": "val"}
+        for k, row in enumerate(rows)
+        if row["split"] == "train"
+    ]
+    common = {"data.tasks": "[site]", "data.columns.split": "split"}
+    learning = {
+        "train.max_epochs": 25,
+        "train.optimizer": "{name: adam, learning_rate: 0.01}",
+        "model.dropout": 0,
+    }
+    seen = write_csv(
+        tmp_path / "seen.csv", [row for row in rows if row["split"] == "train"] + twins
+    )
+    failed, _ = audit(
+        {**common, **learning, "data.reports": seen},
+        {**common, "data.reports": write_csv(tmp_path / "t.csv", rows)},
+    )
+    assert failed == {"membership"}
+
+
+def test_a_damaged_bundle_does_not_pass(cli, config, finished):
+    bundle = shutil.copytree(finished / "models" / "cyclic-public", "bundle")
+    shutil.copy(finished / "models" / "cyclic-corpus" / "vocabulary.json", bundle)
+    assert cli("audit", bundle, config, "--set", "output=run").status == 2
+    with pytest.raises(hpctl.UserError):
+        hpctl.load_model(bundle)
+
+
+@given(st.integers(1, 300), st.integers(1, 400), st.integers(0, 99))
+def test_the_attack_scores_as_in_scikit_learn(inside, outside, seed):
+    random = np.random.default_rng(seed)
+    members, others = random.gamma(1, size=inside).round(2), random.gamma(2, size=outside).round(2)
+    truth, scores = [1] * inside + [0] * outside, -np.concatenate([members, others])
+    false, true, _ = roc_curve(truth, scores, drop_intermediate=False)
+    assert attack(members, others) == pytest.approx(
+        (roc_auc_score(truth, scores), true[false <= 0.01].max())
+    )
