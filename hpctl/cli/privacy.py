@@ -83,7 +83,7 @@ def hop(
     overrides: Overrides = None,
     ranks: Ranks = 1,
 ) -> None:
-    """Step 3, as often as a bundle comes: check it, train, audit, and write the bundle to send on."""
+    """Step 3, whenever a bundle comes: check it, train, audit, and write the next to send."""
     with on_ranks(ranks) as world:
         from hpctl.handoff.member import open_member
         from hpctl.handoff.visit import Visit

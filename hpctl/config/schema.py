@@ -37,11 +37,11 @@ class Vocabulary(Section):
     public: InputPath | None = None
     """The public word list, or a word2vec or GloVe file. The `public` arms need it."""
     min_cases: PositiveInt = 5
-    """Under `public` and `fixed`, a registry uses only words found in this many of its training cases."""
+    """Under `public` and `fixed`, a registry trains only on words in this many of its cases."""
     min_reports: PositiveInt = 5
     """The other vocabularies keep words found in this many training reports."""
     fixed_words: PositiveInt = 20_000
-    """The `fixed` vocabulary has this many of the public list's first words, whatever the reports hold."""
+    """How many of the public list's first words the `fixed` vocabulary has."""
     allow: InputPath | None = None
     """A list of words that count as public too."""
     deny: InputPath | None = None
@@ -156,7 +156,7 @@ class AuditSettings(Section):
     names: list[InputPath] = []
     """Lists of personal names. Words on them are shown for review."""
     min_label_cases: PositiveInt | None = None
-    """The fewest local cases that an offered label may rest on. By default `vocabulary.min_cases`."""
+    """The fewest local cases for an offered label. By default `vocabulary.min_cases`."""
     max_auc: float = Field(0.7, ge=0.5, le=1)
     """The limit on the upper end of the membership attack's AUC."""
     max_true_positives: float = Field(0.15, gt=0, le=1)

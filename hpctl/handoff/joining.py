@@ -17,7 +17,8 @@ from hpctl.study.audit import Auditor
 def _check_not_begun(member: Member) -> None:
     if member.stored().get("chain"):
         raise UserError(
-            f"The ring in {member.context.folder.root} has begun. For a new one, choose another output."
+            f"The ring in {member.context.folder.root} has begun. For a new one, choose "
+            "another output."
         )
 
 
@@ -47,7 +48,10 @@ def make_offer(member: Member, override: bool) -> str:
     path = context.folder.outbox / f"offer-{folder_name(name)}.json"
     write_text(path, json.dumps(signed, indent=1, ensure_ascii=False) + "\n")
     member.store({"reports": context.prepared.digest, "offer": signed})
-    return f"Send {path} to every other registry. When you have theirs, run: {member.command('agree')} OFFER..."
+    return (
+        f"Send {path} to every other registry. When you have theirs, run: "
+        f"{member.command('agree')} OFFER..."
+    )
 
 
 def agree(member: Member, paths: Sequence[Path]) -> str:
@@ -72,7 +76,8 @@ def agree(member: Member, paths: Sequence[Path]) -> str:
         [
             f"The ring is {', '.join(terms.offers)}. Its fingerprint is {terms.fingerprint}.",
             *overridden,
-            "Check by another channel, such as the telephone, that every registry has the same fingerprint.",
+            "Check by another channel, such as the telephone, that every registry has the "
+            "same fingerprint.",
             following,
         ]
     )

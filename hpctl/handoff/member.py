@@ -77,7 +77,8 @@ class Member:
         )
         if state["reports"] != self.context.prepared.digest:
             raise UserError(
-                "The reports, or data, are not as they were for this registry's offer. Change them back."
+                "The reports, or data, are not as they were for this registry's offer. "
+                "Change them back."
             )
         return state
 
@@ -85,7 +86,7 @@ class Member:
         write_json(self.context.folder.ring / "state.json", "ring-state", state)
 
     def release(self, what: str, findings: list[Finding], override: bool) -> dict[str, Any]:
-        """Write the audit's page, and stop if it failed. Returns what the signed record says of it."""
+        """Write the audit's page, and stop if it failed. Returns what is signed about it."""
         audit, page = (
             Audit(f"{what} of {self.name}", {self.name: findings}),
             self.context.folder.root / "audits" / f"{what.replace(' ', '-')}.html",
@@ -127,7 +128,8 @@ def open_member(world: Group, path: Path, overrides: Mapping[str, object]) -> It
     with open_context(alone, world) as context:
         if len(context.layout.registries) > 1:
             raise SharedError(
-                f"{path} has the reports of several registries. For a hand-off, each has a config of its own."
+                f"{path} has the reports of several registries. For a hand-off, each has a "
+                "config of its own."
             )
         cache_features(context)
         yield Member(path, config, context)

@@ -74,7 +74,8 @@ class RingTerms:
             name = offer["registry"]
             if offers.setdefault(name, offer) != offer:
                 raise UserError(
-                    f"{path} is a second, different offer from '{name}'. Give each registry's latest, once."
+                    f"{path} is a second, different offer from '{name}'. Give each registry's "
+                    "latest, once."
                 )
             check_settings(
                 own["settings"],

@@ -1,4 +1,4 @@
-"""A bundle's visit to a registry: check it, take every turn that is this registry's, and send it on."""
+"""A bundle's visit to a registry: check it, take this registry's turns, and send it on."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from hpctl.study.train import ArmMaterials, bundle_folder, training_record
 
 
 class Visit:
-    """Nothing is remembered until the outgoing bundle is written, so a broken visit can be redone."""
+    """Nothing is remembered until the outgoing bundle is written, so a visit can be redone."""
 
     def __init__(self, member: Member, override: bool) -> None:
         self._member, self._override, self._name = member, override, member.name
@@ -90,7 +90,10 @@ class Visit:
         if not path:
             if seen or self._name != first:
                 raise UserError(
-                    f"Only {first} starts without a bundle, and only once. Give the bundle that you received."
+                    (
+                        f"Only {first} starts without a bundle, and only once. Give the bundle "
+                        "that you received."
+                    )
                     + sent * bool(seen)
                 )
             return Parcel([], {})
@@ -195,15 +198,19 @@ class Visit:
 
     def _send(self, turn: Turn, took_turns: bool) -> str:
         chain, member = self._parcel.chain, self._member
-        path = (
-            self._folder.outbox
-            / f"{len(chain):04}-{'final' if turn.action == 'done' else f'for-{folder_name(turn.registry)}'}.hpctl"
-        )
+        addressee = "final" if turn.action == "done" else f"for-{folder_name(turn.registry)}"
+        path = self._folder.outbox / f"{len(chain):04}-{addressee}.hpctl"
         model = bundle_folder(self._folder.model(self._arm), self._route, self._name)
         if turn.action != "done":
-            message = f"Send {path} to {turn.registry}. When a bundle comes to you, run: {member.command('hop')} BUNDLE"
+            message = (
+                f"Send {path} to {turn.registry}. When a bundle comes to you, run: "
+                f"{member.command('hop')} BUNDLE"
+            )
         elif took_turns and self._route.shared_model:
-            message = f"The ring is finished, and its model is in {model}. Send {path} to every other registry."
+            message = (
+                f"The ring is finished, and its model is in {model}. Send {path} to every other "
+                "registry."
+            )
         else:
             message, took_turns = f"The ring is finished, and its model is in {model}.", False
         if took_turns:
@@ -239,7 +246,8 @@ class Visit:
             }
             if not math.isfinite(entry.get("loss", 0)):
                 raise UserError(
-                    "The loss is not finite. Lower train.optimizer.learning_rate, and begin a new ring."
+                    "The loss is not finite. Lower train.optimizer.learning_rate, and begin "
+                    "a new ring."
                 )
             chain.append(self._key.signed(entry))
         if turn.action == "done" and self._route.shared_model:

@@ -95,7 +95,8 @@ def load_bundle(folder: Path) -> Model:
         for name in {_WEIGHTS, _VOCABULARY, _LABELS, *manifest["files"]}:
             if Path(name).name != name or file_digest(folder / name) != manifest["files"][name]:
                 raise UserError(
-                    f"{folder / name} is damaged. Restore it, or delete its arm to train that again."
+                    f"{folder / name} is damaged. Restore it, or delete its arm to train "
+                    "that again."
                 )
         settings = section_for(manifest["model"]).model_validate(
             manifest["model"], context={"folder": folder}

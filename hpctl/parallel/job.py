@@ -44,7 +44,8 @@ def _join() -> Group:
     for name in _SIZE_VARIABLES:
         if MPI.COMM_WORLD.size == 1 and os.environ.get(name, "1") != "1":
             raise UserError(
-                f"The launcher started {os.environ[name]} ranks, but MPI has each of them alone, and "
+                f"The launcher started {os.environ[name]} ranks, but MPI has each of them "
+                "alone, and "
                 "they would overwrite each other. Use the mpiexec of the MPI that mpi4py loads, or "
                 "give srun --mpi=pmi2."
             )

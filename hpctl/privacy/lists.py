@@ -1,4 +1,4 @@
-"""Checks on the words and labels that leave a registry, and on the rows that its training changed."""
+"""Checks on the words and labels that leave a registry, and on the rows that it changed."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ _SHOWN = 12
 def _places(words: Sequence[str], chosen: Collection[str]) -> str:
     """Where the words are in their list, since they themselves may not be shown."""
     places = [str(place) for place, word in enumerate(words, 1) if word in chosen]
-    return f"entries {', '.join(places[:_SHOWN])}{' and more' * (len(places) > _SHOWN)} of the list of words"
+    return (
+        f"entries {', '.join(places[:_SHOWN])}{' and more' * (len(places) > _SHOWN)} of the list "
+        "of words"
+    )
 
 
 def check_provenance(
@@ -28,7 +31,10 @@ def check_provenance(
             stray.add(word)
         else:
             counts[sources.index(True)] += 1
-    found = f"Of {len(words):,} words, {counts[0]:,} come from the fixed rule, {counts[1]:,} from the public list and {counts[2]:,} from the allow list."
+    found = (
+        f"Of {len(words):,} words, {counts[0]:,} come from the fixed rule, {counts[1]:,} from the "
+        f"public list and {counts[2]:,} from the allow list."
+    )
     if not stray:
         return Finding(check, "pass", found)
     found += (
@@ -54,7 +60,10 @@ def check_identifiers(
         )
     matches = {word for word in words if folded(word) in identifiers and not admitted_by_rule(word)}
     if unexplained := {word for word in matches if word not in explained}:
-        found = f"{len(unexplained):,} words match a patient's identifier, with no other reason to be there ({_places(words, unexplained)})."
+        found = (
+            f"{len(unexplained):,} words match a patient's identifier, with no other reason to be "
+            f"there ({_places(words, unexplained)})."
+        )
         return Finding(
             check,
             "fail",
@@ -63,8 +72,10 @@ def check_identifiers(
         )
     if matches:
         found = (
-            f"{len(matches):,} words match a patient's identifier ({_places(words, matches)}). Each is a public word "
-            "that is there for other patients' reports, or for another registry, or by the list alone."
+            f"{len(matches):,} words match a patient's identifier "
+            f"({_places(words, matches)}). Each is a public word "
+            "that is there for other patients' reports, or for another registry, or by the "
+            "list alone."
         )
         return Finding(
             check, "review", found, "To remove one all the same, put it on vocabulary.deny."
@@ -91,7 +102,10 @@ def check_names(
     if not matches:
         return Finding(check, "pass", "No word is on a list of names.")
     shown = [word for word in matches if word in showable]
-    found = f"{len(matches):,} words are also names. Those that are public, and match no patient here: {', '.join(shown) or 'none'}."
+    found = (
+        f"{len(matches):,} words are also names. Those that are public, and match no patient "
+        f"here: {', '.join(shown) or 'none'}."
+    )
     return Finding(check, "review", found, "Put any that is only a name on vocabulary.deny.")
 
 
@@ -106,7 +120,10 @@ def check_changed_rows(
             "pass",
             f"All {len(changed):,} changed rows are of words in {least} or more local cases.",
         )
-    found = f"{len(rare):,} of {len(changed):,} changed rows are of words in fewer than {least} local cases ({_places(words, rare)})."
+    found = (
+        f"{len(rare):,} of {len(changed):,} changed rows are of words in fewer than {least} local "
+        f"cases ({_places(words, rare)})."
+    )
     return Finding(check, "fail", found, "Use a public or a fixed arm, with no weight decay.")
 
 
@@ -122,10 +139,14 @@ def check_labels(
         return Finding(
             check,
             "pass",
-            f"All {sum(map(len, offered.values())):,} labels offered rest on {least} or more local cases.",
+            f"All {sum(map(len, offered.values())):,} labels offered rest on {least} or more "
+            "local cases.",
         )
     counts = ", ".join(f"{count:,} of {task}" for task, count in rare.items() if count)
-    cure = f"Set vocabulary.min_label_cases to {least} to withhold them, or lower audit.min_label_cases to accept this."
+    cure = (
+        f"Set vocabulary.min_label_cases to {least} to withhold them, or lower "
+        "audit.min_label_cases to accept this."
+    )
     return Finding(
         check,
         "fail",

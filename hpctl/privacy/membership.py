@@ -45,7 +45,8 @@ def check_membership(members: Losses, others: Losses, settings: AuditSettings) -
         return Finding(
             check,
             "fail",
-            "There are no usable losses for training and held-out cases, so it could not be measured.",
+            "There are no usable losses for training and held-out cases, so it could not be "
+            "measured.",
         )
     random = generator("membership", "resamples")
     resampled = [
@@ -57,8 +58,10 @@ def check_membership(members: Losses, others: Losses, settings: AuditSettings) -
         np.percentile(resampled, [2.5, 97.5], axis=0),
     )
     found = (
-        f"Telling {len(members):,} training cases from {len(others):,} held-out ones by their loss gives an AUC of "
-        f"{auc:.3f} ({low[0]:.3f} to {high[0]:.3f}; limit {settings.max_auc:g}), and finds {rate:.1%} of them at 1% "
+        f"Telling {len(members):,} training cases from {len(others):,} held-out ones by their "
+        "loss gives an AUC of "
+        f"{auc:.3f} ({low[0]:.3f} to {high[0]:.3f}; limit {settings.max_auc:g}), and finds "
+        f"{rate:.1%} of them at 1% "
         f"false positives ({low[1]:.1%} to {high[1]:.1%}; limit {settings.max_true_positives:.0%})."
     )
     if high[0] <= settings.max_auc and high[1] <= settings.max_true_positives:
@@ -67,5 +70,6 @@ def check_membership(members: Losses, others: Losses, settings: AuditSettings) -
         check,
         "fail",
         found,
-        "Train for fewer epochs or with train.privacy, hold out more cases, or agree on other limits under audit.",
+        "Train for fewer epochs or with train.privacy, hold out more cases, or agree on "
+        "other limits under audit.",
     )

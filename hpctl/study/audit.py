@@ -90,7 +90,8 @@ class Auditor:
         rows, old = model.word_rows().cpu().numpy(), before.word_rows().cpu().numpy()
         if rows.shape[1] != old.shape[1]:
             raise UserError(
-                "The earlier model has other sizes than this one, so it cannot be what this came from."
+                "The earlier model has other sizes than this one, so it cannot be what this "
+                "came from."
             )
         changed = [
             word
@@ -143,7 +144,8 @@ def _audit_at(context: Context, registry: str, bundle: Path, before: Path | None
         cases := context.problem.label_cases(context.shards_of(registry))
     ):
         raise UserError(
-            f"{bundle} is not for this config's model and tasks. Give the config that it was trained with."
+            f"{bundle} is not for this config's model and tasks. Give the config that it was "
+            "trained with."
         )
     private, masked_as_now = (
         bool(training.get("privacy")),
@@ -161,7 +163,10 @@ def _audit_at(context: Context, registry: str, bundle: Path, before: Path | None
     if before:
         rows = auditor.changed_rows(model, load_bundle(before), private)
     elif by_rule or not words:
-        found = "Its manifest says that no registry trained on words in too few of its cases, or that noise hides them."
+        found = (
+            "Its manifest says that no registry trained on words in too few of its cases, or "
+            "that noise hides them."
+        )
         rows = Finding(
             "changed rows",
             "review",

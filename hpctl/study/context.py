@@ -70,7 +70,7 @@ class Context:
         )
 
     def recipe(self, route: Route) -> dict[str, Any]:
-        """The settings that decide a model, with files by their content. Registries must share it."""
+        """The settings that decide a model, with files by their content."""
         config, lists = self.config, self.list_digests
         used = {
             "own": ["min_reports"],

@@ -36,7 +36,7 @@ def report_coverage(context: Context) -> None:
             )
             words = set(vocabularies[name].words[1:])
             allowed = context.agreement.trainable_words(kind, name)
-            trained = (words if allowed is None else allowed) & train.keys()
+            trained = (words if allowed is None else words & allowed) & train.keys()
             own.append(
                 [kind, name, len(words), len(trained), _share(train, trained), _share(val, words)]
             )

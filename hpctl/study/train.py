@@ -54,7 +54,8 @@ class ArmMaterials:
             model.inherit(parent, route.legs[0].arrives if route.parent else settings.LAYERS)
         except (KeyError, ValueError, RuntimeError):
             raise UserError(
-                f"train.start_from: {start} has other sizes than this model. Give model its settings."
+                f"train.start_from: {start} has other sizes than this model. Give model its "
+                "settings."
             ) from None
         return model.to(context.device)
 

@@ -63,7 +63,7 @@ def public_words(path: Path, candidates: Iterable[str]) -> set[str]:
 
 
 def fixed_words(path: Path, most: int) -> set[str]:
-    """The list's first words, and the everyday part of what the rule admits. No report has a say."""
+    """The list's first words, and the everyday part of what the rule admits."""
     prefixes, stages = (
         ("", "p", "c", "yp"),
         [f"{n}{sub}" for n in "01234" for sub in ("", "a", "b", "c", "mi")],

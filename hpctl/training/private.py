@@ -1,4 +1,4 @@
-"""Differentially private steps: cases sampled at random, each clipped, and noise on every weight."""
+"""Differentially private steps: cases sampled and clipped, and noise on every weight."""
 
 from __future__ import annotations
 

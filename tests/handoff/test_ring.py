@@ -129,7 +129,10 @@ def test_planted_identifiers_are_in_no_byte_that_leaves(ring, cli, config, repor
     rows = []
     for row in reports:
         surname = surnames[cases[row["case_id"]] % 3]
-        text = f"{row['text']}\nMs {surname.upper().replace('Ñ', 'N')}'s chart: MRN{row['record_number'][2:]}. {surname} agrees."
+        text = (
+            f"{row['text']}\nMs {surname.upper().replace('Ñ', 'N')}'s chart: "
+            f"MRN{row['record_number'][2:]}. {surname} agrees."
+        )
         rows.append({**row, "patient_name": f"{row['patient_name']}-{surname}", "text": text})
     (tmp_path / "words.txt").write_text(
         "\n".join([config.with_name("words.txt").read_text(), *surnames, "munoz"])

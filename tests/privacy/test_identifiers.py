@@ -38,7 +38,8 @@ def texts_of(config, data):
 
 def test_a_patient_named_colon_costs_nobody_else_the_word(config, tmp_path):
     (tmp_path / "t.csv").write_text(
-        "id,case,name,site,text\n1,a,,C18,Colon biopsy\n2,a,Ana Colon,C18,Ana\n3,b,Bo Lee,C18,Colon biopsy\n"
+        "id,case,name,site,text\n1,a,,C18,Colon biopsy\n2,a,Ana Colon,C18,Ana\n3,b,Bo "
+        "Lee,C18,Colon biopsy\n"
     )
     data = {"reports": tmp_path / "t.csv", "columns": {"case": "case"}, "identifiers": ["name"]}
     assert texts_of(config, data) == [["biopsy"], [], ["Colon", "biopsy"]]

@@ -113,6 +113,10 @@ def test_coverage_is_the_share_of_tokens_kept(finished, reports):
         (row["vocabulary"], row["registry"]): row for row in read_csv(finished / "coverage.csv")
     }
     assert float(coverage["public", "west"]["val_token_share"]) == pytest.approx(expected)
+    cases = training_cases_per_word(reports, "west")
+    assert int(coverage["public", "west"]["trained_words"]) == sum(
+        cases[word] >= 3 for word in words
+    )
 
 
 def test_the_ring_stops_on_the_summed_loss_and_keeps_the_best(config, tmp_path):

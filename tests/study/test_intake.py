@@ -237,7 +237,10 @@ def test_labels_join_within_a_registry_and_must_agree(config, tmp_path):
     data = load_config(
         config, {"data": {**files, **tasks, "columns": {"case": "case", "registry": "registry"}}}
     ).data
-    codes = "case,place,histology,registry\n7,C50.9,8500/3,a\n7,50.0,8140/2,b\n8,C61.9,8140/2,b\n8,C619,8140/3,b\n"
+    codes = (
+        "case,place,histology,registry\n7,C50.9,8500/3,a\n7,50.0,8140/2,b\n8,C61.9,8140/2,b\n"
+        "8,C619,8140/3,b\n"
+    )
     (tmp_path / "codes.csv").write_text(codes)
     found = [
         list(map(canonical_label, data.tasks, each.labels))
