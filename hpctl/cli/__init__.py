@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 
 from hpctl.cli import predicting, privacy, scoring, starters, study
@@ -12,6 +13,8 @@ __all__ = ["main", "predicting", "privacy", "scoring", "starters", "study"]
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="hpctl")
     except UserError as error:

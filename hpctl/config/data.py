@@ -64,7 +64,7 @@ class DateWindow(Section):
     days: int = Field(10, ge=0)
     """The most days between the two, in either direction."""
     format: str | None = None
-    """A `strptime` format such as `%m/%d/%Y`. Without it, dates start with the year."""
+    """A `strptime` format such as `%m/%d/%Y`. Needed only where day and month could be mixed up."""
 
 
 class LabelFile(Section):

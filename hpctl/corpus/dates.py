@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from datetime import date, datetime
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 
 from hpctl.config.data import DateWindow
 
@@ -12,6 +13,7 @@ _YEAR_FIRST = (
     re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ].*)?"),
     re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:\d{2,6}(?:\.\d+)?)?(?:[+-]\d{4})?"),
 )
+_UNAMBIGUOUS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 
 def _parse(cell: str, pattern: str | None) -> date:
@@ -20,6 +22,11 @@ def _parse(cell: str, pattern: str | None) -> date:
     for form in _YEAR_FIRST:
         if match := form.fullmatch(cell):
             return date(*map(int, match.groups()))
+    if re.fullmatch(r"[1-6]\d{4}(\.\d+)?", cell):  # as a spreadsheet counts days
+        return date(1899, 12, 30) + timedelta(int(float(cell)))
+    for plain in _UNAMBIGUOUS:
+        with suppress(ValueError):
+            return datetime.strptime(" ".join(re.split(r"[\s,\-]+", cell)), plain).date()
     raise ValueError
 
 

@@ -41,7 +41,11 @@ def _text_words(path: Path) -> Iterator[str]:
             if fields := line.split(None, 1):
                 # A word with a comma in it is whole only in a file of vectors.
                 is_vector = len(fields) > 1 and fields[1].count(" ") > 1
-                yield fields[0] if is_vector else re.split("[,;|]", fields[0])[0].strip('"')
+                cells = [
+                    cell.strip('"') for cell in re.split(r"[\s,;|]+", line.strip(), maxsplit=2)[:2]
+                ]
+                # A count may stand before its word.
+                yield fields[0] if is_vector else cells[-1] if cells[0].isdigit() else cells[0]
 
 
 def listed_words(path: Path) -> Iterator[str]:

@@ -53,6 +53,7 @@ def word2vec_binary(words):
         b"Tumor\n\ncolon\n",
         "tumor\r\ncolon".encode("utf-16"),
         b"tumor\rcolon\r",
+        b"count,word\n7,tumor\n5,colon\n",
         b"word\tcount\ntumor\t7\ncolon\t5\n",
         b'"tumor",7\n"colon",5\n',
         b"tumor 0.1 -2 3e-1\nsmith,john 1 2 3\ncolon 1 2 3\n",
@@ -60,7 +61,7 @@ def word2vec_binary(words):
         word2vec_binary(["tumor", "Colon"]),
         gzip.compress(word2vec_binary(["tumor", "colon"])),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_every_form_of_public_list(tmp_path, content):
     (tmp_path / "list").write_bytes(content)
