@@ -5,17 +5,28 @@ from __future__ import annotations
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from hpctl.version import __version__
 
 if TYPE_CHECKING:
     from hpctl.parallel.group import Group
 
+_FIRST = ["demo", "init", "synth", "run", "prepare", "train", "evaluate", "report", "predict"]
+
+
+class _InOrderOfUse(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(dict.fromkeys([*_FIRST, *self.commands]))
+
+
 # Typer's own tracebacks can show local variables, which may hold report text.
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=_InOrderOfUse, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The study's YAML file.")]
 Bundle = Annotated[Path, typer.Argument(metavar="MODEL", help="A bundle, from a run's models/.")]

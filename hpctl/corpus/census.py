@@ -7,7 +7,8 @@ from typing import NamedTuple, TypedDict
 from hpctl.config.data import Data
 from hpctl.config.section import POOLED
 from hpctl.corpus.formats import BadRecord
-from hpctl.corpus.sources import Source, UnusedLabels, read_reports
+from hpctl.corpus.reports import UnusedLabels, read_reports
+from hpctl.corpus.sources import Source
 from hpctl.corpus.splits import SPLITS
 from hpctl.errors import UserError
 

@@ -14,7 +14,8 @@ from hpctl.config.load import validated
 from hpctl.config.schema import Autocode
 from hpctl.corpus.codes import canonical_label
 from hpctl.corpus.formats import BadRecord
-from hpctl.corpus.sources import Report, kept_reports, read_reports, sources_of
+from hpctl.corpus.reports import Report, kept_reports, read_reports
+from hpctl.corpus.sources import sources_of
 from hpctl.errors import UserError
 from hpctl.events import say
 from hpctl.models.bundle import weights_digest

@@ -12,7 +12,7 @@ import torch
 
 from hpctl.config.models import ModelSection
 from hpctl.config.schema import Config
-from hpctl.corpus.sources import Report
+from hpctl.corpus.reports import Report
 from hpctl.corpus.spellings import LabelOffer
 from hpctl.evaluation.predictions import Predictions
 from hpctl.models.base import Model

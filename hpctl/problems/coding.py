@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hpctl.config.section import WHOLE_REPORT
-from hpctl.corpus.sources import Report
+from hpctl.corpus.reports import Report
 from hpctl.corpus.spellings import LabelOffer, respell, usual_spellings
 from hpctl.evaluation.predictions import (
     Predictions,

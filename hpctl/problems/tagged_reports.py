@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from hpctl.config.section import POOLED
-from hpctl.corpus.sources import Report
+from hpctl.corpus.reports import Report
 from hpctl.errors import UserError
 from hpctl.shards.batch import offsets_of
 from hpctl.shards.reader import Shard

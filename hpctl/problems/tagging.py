@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from hpctl.config.models import TaggerSettings
-from hpctl.corpus.sources import Report
+from hpctl.corpus.reports import Report
 from hpctl.corpus.spellings import LabelOffer
 from hpctl.evaluation.predictions import Predictions, prediction_columns
 from hpctl.evaluation.span_predictions import (

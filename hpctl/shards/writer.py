@@ -19,7 +19,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from hpctl.corpus.sources import Report
+from hpctl.corpus.reports import Report
 from hpctl.corpus.splits import SPLITS
 from hpctl.shards.batch import offsets_of
 from hpctl.shards.counts import count_words

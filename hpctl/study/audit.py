@@ -10,7 +10,8 @@ import numpy as np
 
 from hpctl.config.load import load_config
 from hpctl.corpus.identifiers import folded
-from hpctl.corpus.sources import has_identifiers, identifiers_by_case, sources_of
+from hpctl.corpus.reports import identifiers_by_case
+from hpctl.corpus.sources import has_identifiers, sources_of
 from hpctl.errors import UserError, did_you_mean
 from hpctl.models.base import Model
 from hpctl.models.bundle import load_bundle, read_manifest, weights_digest

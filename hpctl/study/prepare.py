@@ -9,7 +9,8 @@ from typing import cast
 
 from hpctl.config.schema import Config
 from hpctl.corpus.census import Census, Exclusion, take_census
-from hpctl.corpus.sources import kept_reports, sources_of
+from hpctl.corpus.reports import kept_reports
+from hpctl.corpus.sources import sources_of
 from hpctl.errors import did_you_mean
 from hpctl.events import EventLog, say
 from hpctl.parallel.group import Group, SharedError

@@ -5,7 +5,7 @@ output: runs/study            # relative to the working directory; it will hold 
 seed: 0
 
 data:
-  reports: reports.csv        # CSV, plain or gzipped, one report a row
+  reports: reports.csv        # CSV, xlsx, Parquet, JSON Lines, NAACCR XML, HL7, ...
   columns:
     id: report_id
     case: case_id             # the reports of a case stay in one split
@@ -14,6 +14,8 @@ data:
     # split: split            # train, val or test; without it cases are dealt 64/16/20
   # One label column a task. An empty cell is unknown: no loss, no score.
   tasks: [site, subsite, laterality, behavior, histology, grade]
+
+  # identifiers: [patient_name, record_number]   # blanked in each patient's own reports
 
   # In place of `reports`, each registry can have files of its own:
   # registries:

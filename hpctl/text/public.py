@@ -63,7 +63,9 @@ def listed_words(path: Path) -> Iterator[str]:
 def public_words(path: Path, candidates: Iterable[str]) -> set[str]:
     """The candidates that are on the list, or that the rule admits."""
     wanted = set(candidates)
-    return set(filter(admitted_by_rule, wanted)) | wanted.intersection(listed_words(path))
+    return set(filter(admitted_by_rule, wanted)) | {
+        word for word in listed_words(path) if word in wanted
+    }
 
 
 def fixed_words(path: Path, most: int) -> set[str]:

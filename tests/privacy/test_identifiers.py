@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 import hpctl
 from hpctl.config.load import load_config
 from hpctl.corpus.identifiers import blank_identifiers, identifier_words
-from hpctl.corpus.sources import kept_reports, sources_of
+from hpctl.corpus.reports import kept_reports
+from hpctl.corpus.sources import sources_of
 from tests.ranks import write_csv
 
 

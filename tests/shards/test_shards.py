@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from hpctl.config.load import load_config
-from hpctl.corpus.sources import read_reports, sources_of
+from hpctl.corpus.reports import read_reports
+from hpctl.corpus.sources import sources_of
 from hpctl.shards.examples import ReportExamples, Reports
 from hpctl.shards.reader import RegistryShards, write_index
 from hpctl.shards.writer import Encoded, RegistryWriter

@@ -13,7 +13,8 @@ import hpctl
 from hpctl.config.load import load_config
 from hpctl.corpus.census import take_census
 from hpctl.corpus.codes import canonical_label
-from hpctl.corpus.sources import kept_reports, sources_of
+from hpctl.corpus.reports import kept_reports
+from hpctl.corpus.sources import sources_of
 from hpctl.corpus.spellings import agree_labels, usual_spellings
 from tests.ranks import read_csv, write_csv
 
