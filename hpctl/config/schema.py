@@ -227,6 +227,8 @@ class Config(Section):
             return self
         if not self.data.tasks:
             raise ValueError("train.privacy is for the classifier")
+        if self.train.start_from:
+            raise ValueError("train.privacy cannot vouch for the model in train.start_from")
         if (
             self.study.transfer
             or self.study.matrix

@@ -14,7 +14,7 @@ import regex
 
 # What the formats that have patient fields call them.
 FORMAT_IDENTIFIERS = {
-    "hl7": [f"PID-{field}" for field in (2, 3, 4, 5, 6, 9, 11, 13, 14, 18, 19, 20)],
+    "hl7": ["patient_identifiers"],
     "naaccr-xml": [
         *(
             f"name{part}"

@@ -15,7 +15,7 @@ from hpctl.corpus.sources import Source, has_identifiers, patient_fields, with_u
 from hpctl.corpus.splits import SPLIT_SPELLINGS, deal_split
 from hpctl.errors import UserError
 
-_ONLY_REGISTRY = "registry"
+UNNAMED_REGISTRY = "registry"
 _USUAL_IDENTIFIERS = ("id", "report_id", "case_id", "patient_id", "patient_name", "record_number")
 
 
@@ -67,7 +67,7 @@ class _Reader:
         registry = (
             entry.cells[columns.registry]
             if columns.registry
-            else self._source.registry or _ONLY_REGISTRY
+            else self._source.registry or UNNAMED_REGISTRY
         )
         if not registry:
             return BadRecord(entry.where, f"column '{columns.registry}' is empty. Fill it in.")

@@ -40,6 +40,7 @@ def make_offer(member: Member, override: bool) -> str:
             **format_header("offer"),
             "registry": name,
             "key": key.public,
+            "holds_patient_data": member.shares_patient_words,
             "audit": audit,
             "settings": member.settings(),
             **offer,

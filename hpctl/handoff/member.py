@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,11 +12,13 @@ from typing import Any
 
 from hpctl.config.load import load_config
 from hpctl.config.schema import Config
+from hpctl.corpus.reports import UNNAMED_REGISTRY
 from hpctl.errors import UserError
 from hpctl.events import say
 from hpctl.handoff.offers import check_settings
 from hpctl.parallel.group import Group, SharedError
 from hpctl.privacy.findings import Audit, Finding
+from hpctl.privacy.lists import check_marking
 from hpctl.report.page import write_audit_page
 from hpctl.storage import read_json, write_json
 from hpctl.study.context import Context, open_context
@@ -28,7 +31,7 @@ class AuditFailed(UserError):
 
 @dataclass(frozen=True)
 class Member:
-    path: Path
+    arguments: str  # the config and its overrides, as they go on a command line
     config: Config  # as it is written, with the whole ring in train.order
     context: Context  # of this registry alone
 
@@ -44,8 +47,12 @@ class Member:
     def key_path(self) -> Path:
         return self.context.folder.ring / "key.pem"
 
+    @property
+    def shares_patient_words(self) -> bool:
+        return self.arm.endswith("-corpus")
+
     def command(self, name: str) -> str:
-        return f"hpctl ring {name} {shlex.quote(str(self.path))}"
+        return f"hpctl ring {name} {self.arguments}"
 
     def settings(self) -> dict[str, Any]:
         """What every registry must have the same."""
@@ -87,6 +94,7 @@ class Member:
 
     def release(self, what: str, findings: list[Finding], override: bool) -> dict[str, Any]:
         """Write the audit's page, and stop if it failed. Returns what is signed about it."""
+        findings = [check_marking(self.shares_patient_words), *findings]
         audit, page = (
             Audit(f"{what} of {self.name}", {self.name: findings}),
             self.context.folder.root / "audits" / f"{what.replace(' ', '-')}.html",
@@ -132,4 +140,13 @@ def open_member(world: Group, path: Path, overrides: Mapping[str, object]) -> It
                 "config of its own."
             )
         cache_features(context)
-        yield Member(path, config, context)
+        if context.layout.registries == [UNNAMED_REGISTRY]:
+            raise SharedError(
+                f"{path} does not name its registry. Put its files under data.registries.NAME."
+            )
+        settings = [
+            part
+            for key, value in overrides.items()
+            for part in ("--set", f"{key}={json.dumps(value)}")
+        ]
+        yield Member(shlex.join([str(path), *settings]), config, context)

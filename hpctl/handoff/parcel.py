@@ -50,7 +50,14 @@ class Parcel:
     weights: dict[str, bytes]  # safetensors, by digest
 
     def to_bytes(self, terms: RingTerms) -> bytes:
-        manifest = {**format_header("ring-bundle"), "hashes": terms.hashes, "chain": self.chain}
+        manifest = {
+            **format_header("ring-bundle"),
+            "holds_patient_data": any(
+                offer.get("holds_patient_data") for offer in terms.offers.values()
+            ),
+            "hashes": terms.hashes,
+            "chain": self.chain,
+        }
         files = {_MANIFEST: json.dumps(manifest, indent=1).encode()}
         files |= {f"{digest}.safetensors": self.weights[digest] for digest in sorted(self.weights)}
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:

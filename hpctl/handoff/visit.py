@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shutil
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,19 +16,18 @@ from hpctl.handoff.parcel import Parcel, Refused, digest_of, link_to, read_parce
 from hpctl.handoff.signing import Key
 from hpctl.handoff.turns import Turn, needed, turns_along
 from hpctl.models.base import Model
-from hpctl.models.bundle import save_bundle
 from hpctl.parallel.allreduce import choose_backend
 from hpctl.parallel.gradients import open_gradient_sum
 from hpctl.parallel.ring import pack_weights
-from hpctl.storage import atomic, file_digest, folder_name, partial_path, publish
-from hpctl.strategies.executor import Executor
+from hpctl.storage import atomic, file_digest, folder_name, publish, read_json, write_json
+from hpctl.strategies.executor import Executor, Trained
 from hpctl.strategies.routes import plan_routes
 from hpctl.study.agreement import Agreement, Offer
 from hpctl.study.audit import Auditor
 from hpctl.study.calibrate import calibrate_arm
 from hpctl.study.evaluate import evaluate
 from hpctl.study.stages import show_results
-from hpctl.study.train import ArmMaterials, bundle_folder, training_record
+from hpctl.study.train import ArmMaterials, bundle_folder, store_model
 
 
 class Visit:
@@ -135,28 +135,53 @@ class Visit:
             )
         return path.read_bytes()
 
-    def _take(self, turn: Turn) -> dict[str, Any]:
-        """Returns what the chain records of the turn."""
-        model, group = self._model(turn.weights), self._world
-        if turn.action == "validate":
-            return {"loss": self._executor.stop_at(self._name, model, group).validate()}
-        record: dict[str, Any] = {}
+    def _train(self, turn: Turn, model: Model) -> dict[str, Any]:
+        """Returns the loss and epochs of a leg that converged here, and nothing for a hop."""
         if turn.action == "converge":
             schedule = self._executor.train_leg(turn.leg, [self._name], model)
-            record = {"loss": schedule.best_loss, "epochs": schedule.best_epochs}
-        else:
-            stop = self._executor.stop_at(self._name, model, group)
-            if stored := group.each(self._stored_optimizer):
-                stop.trainer.optimizer.restore(load(stored))
-            with open_gradient_sum(group, self._executor.backend, model.device) as gradient_sum:
-                stop.hop(turn.schedule, gradient_sum)
-            self._optimizer = pack_weights(stop.trainer.optimizer.state())
-        record["audit"] = group.from_leader(lambda: self._audit(model, self._model(turn.weights)))
+            return {"loss": schedule.best_loss, "epochs": schedule.best_epochs}
+        group = self._world
+        stop = self._executor.stop_at(self._name, model, group)
+        if stored := group.each(self._stored_optimizer):
+            stop.trainer.optimizer.restore(load(stored))
+        with open_gradient_sum(group, self._executor.backend, model.device) as gradient_sum:
+            stop.hop(turn.schedule, gradient_sum)
+        self._optimizer = pack_weights(stop.trainer.optimizer.state())
+        return {}
+
+    def _train_once(self, turn: Turn, model: Model) -> dict[str, Any]:
+        """Work is held until it is sent, so that overriding an audit sends what was audited."""
+        held = self._folder.ring / f"held-{link_to(self._parcel.chain, self._terms)}"
+        if self._world.from_leader((held / "turn.json").exists):
+            model.adopt(load((held / "weights.safetensors").read_bytes()))
+            self._optimizer = (held / "optimizer.safetensors").read_bytes() or None
+            return dict(read_json(held / "turn.json", "ring-state")["record"])
+        record = self._train(turn, model)
+
+        def hold() -> None:
+            for name, content in (
+                ("weights", pack_weights(model.weights())),
+                ("optimizer", self._optimizer),
+            ):
+                with atomic(held / f"{name}.safetensors") as building:
+                    building.write_bytes(content or b"")
+            write_json(held / "turn.json", "ring-state", {"record": record})
+
+        self._world.from_leader(hold)
+        return record
+
+    def _take(self, turn: Turn) -> dict[str, Any]:
+        """Returns what the chain records of the turn."""
+        model = self._model(turn.weights)
+        if turn.action == "validate":
+            return {"loss": self._executor.stop_at(self._name, model, self._world).validate()}
+        record = self._train_once(turn, model)
+        audit = self._world.from_leader(lambda: self._audit(model, self._model(turn.weights)))
         if not self._route.shared_model:
-            self._install(model, record["epochs"], record["loss"])
+            self._install(Trained(turn.leg, model, record["epochs"], record["loss"]))
         packed = pack_weights(model.weights(self._layers))
         self._parcel.weights[digest_of(packed)] = packed
-        return {**record, "weights": digest_of(packed)}
+        return {**record, "audit": audit, "weights": digest_of(packed)}
 
     def _audit(self, model: Model, before: Model) -> dict[str, Any]:
         auditor, private = (
@@ -173,7 +198,7 @@ class Visit:
             ]
         return self._member.release(f"turn {len(self._parcel.chain) + 1}", findings, self._override)
 
-    def _install(self, model: Model, epochs: float, loss: float) -> None:
+    def _install(self, trained: Trained) -> None:
         context, output = self._context, self._folder.model(self._arm)
 
         def write() -> None:
@@ -183,10 +208,7 @@ class Visit:
                 "keys": {name: offer["key"] for name, offer in self._terms.offers.items()},
                 "chain": self._parcel.chain,
             }
-            training = {**training_record(context, self._arm, epochs, loss), "ring": ring}
-            save_bundle(
-                bundle_folder(partial_path(output), self._route, self._name), model, training
-            )
+            store_model(context, self._arm, trained, self._name, ring=ring)
             publish(output)
             self._folder.stamp(output, context.model_digest(self._arm))
 
@@ -231,6 +253,8 @@ class Visit:
         for old in self._folder.ring.glob("optimizer-*"):
             if str(state.get("optimizer")) not in old.name:
                 old.unlink()
+        for held in self._folder.ring.glob("held-*"):
+            shutil.rmtree(held)
         return message
 
     def run(self, path: Path | None) -> str:
@@ -257,7 +281,7 @@ class Visit:
                 if converged
                 else (turn.schedule.best_epochs, turn.schedule.best_loss)
             )
-            self._install(self._model(turn.weights), *best)
+            self._install(Trained(turn.leg, self._model(turn.weights), *best))
         overriding = sorted(
             {entry["registry"] for entry in chain if "overridden" in entry.get("audit", {})}
         )

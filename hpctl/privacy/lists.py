@@ -20,6 +20,14 @@ def _places(words: Sequence[str], chosen: Collection[str]) -> str:
     )
 
 
+def check_marking(holds_patient_data: bool) -> Finding:
+    if holds_patient_data:
+        return Finding(
+            "marking", "fail", "It is marked as holding patient data: its words come from reports."
+        )
+    return Finding("marking", "pass", "It is not marked as holding patient data.")
+
+
 def check_provenance(
     words: Sequence[str], listed: Collection[str], allowed: Collection[str], denied: Collection[str]
 ) -> Finding:
@@ -55,7 +63,7 @@ def check_identifiers(
         return Finding(
             check,
             "fail",
-            "The registry's identifiers are not known, so none was masked or looked for.",
+            "The registry's identifiers are not named, or are all empty, so none was masked.",
             cure,
         )
     matches = {word for word in words if folded(word) in identifiers and not admitted_by_rule(word)}

@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 from hpctl.config.schema import AuditSettings
 from hpctl.models.base import Model
 from hpctl.privacy.findings import Finding
+from hpctl.shards.batch import NO_LABEL
 from hpctl.shards.examples import Examples
 from hpctl.streams import generator
 
@@ -20,12 +21,13 @@ _FALSE_POSITIVES = 0.01
 
 @torch.no_grad()
 def case_losses(model: Model, examples: Examples) -> Losses:
-    """The mean loss of each of a sample of cases."""
-    cases = examples.by_case()
-    chosen = generator("membership").permutation(len(cases))[:_MOST_CASES]
-    return np.array(
-        [model.loss(examples.batch(cases[case])).item() / len(cases[case]) for case in chosen]
-    )
+    """For a sample of cases, the mean loss of their known labels. A case with none has no loss."""
+    cases, losses = examples.by_case(), []
+    for case in generator("membership").permutation(len(cases))[:_MOST_CASES]:
+        batch = examples.batch(cases[case])
+        if known := np.count_nonzero(batch.labels != NO_LABEL):
+            losses.append(model.loss(batch).item() / known)
+    return np.array(losses)
 
 
 def attack(members: Losses, others: Losses) -> tuple[float, float]:
@@ -70,6 +72,6 @@ def check_membership(members: Losses, others: Losses, settings: AuditSettings) -
         check,
         "fail",
         found,
-        "Train for fewer epochs or with train.privacy, hold out more cases, or agree on "
-        "other limits under audit.",
+        "Agree on other limits under audit, or begin again with fewer epochs, more held-out "
+        "cases or train.privacy.",
     )

@@ -70,7 +70,11 @@ class Problem(ABC):
 
     @abstractmethod
     def examples(
-        self, model: Model, reports: Reports, only_words: Container[str] | None = None
+        self,
+        model: Model,
+        reports: Reports,
+        only_words: Container[str] | None = None,
+        only_labels: LabelOffer | None = None,
     ) -> Examples: ...
 
     def calibration_inputs(self) -> object:

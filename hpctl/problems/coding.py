@@ -53,12 +53,22 @@ class Coding(Problem):
         return f"data.tasks: column '{task}' is missing or empty in every training report."
 
     def examples(
-        self, model: Model, reports: Reports, only_words: Container[str] | None = None
+        self,
+        model: Model,
+        reports: Reports,
+        only_words: Container[str] | None = None,
+        only_labels: LabelOffer | None = None,
     ) -> ReportExamples:
         assert isinstance(model, MTCNN)
-        terms = model.terms
+        labels = {
+            task: [
+                label if only_labels is None or label in only_labels[task] else None
+                for label in each
+            ]
+            for task, each in model.terms.labels.items()
+        }
         return ReportExamples(
-            reports, terms.vocabulary, terms.labels, model.settings.max_tokens, only_words
+            reports, model.terms.vocabulary, labels, model.settings.max_tokens, only_words
         )
 
     def _sample(self, coder: Coder, reports: Reports, group: Group) -> Sample:

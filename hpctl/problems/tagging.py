@@ -128,11 +128,17 @@ class Tagging(Problem):
         return "No training report has a span. Check the annotations, or data.weak_labels."
 
     def examples(
-        self, model: Model, reports: Reports, only_words: Container[str] | None = None
+        self,
+        model: Model,
+        reports: Reports,
+        only_words: Container[str] | None = None,
+        only_labels: LabelOffer | None = None,
     ) -> SentenceExamples:
         assert isinstance(model, Tagger)
         features = self.features if model.pretrained.dim else None
-        return SentenceExamples(reports, model.terms.vocabulary, model.tags, features, only_words)
+        taught = set(tag_names(only_labels[SPAN_TYPES]) if only_labels else model.tags)
+        tags = [tag if tag in taught else None for tag in model.tags]
+        return SentenceExamples(reports, model.terms.vocabulary, tags, features, only_words)
 
     def fit_baseline(self, name: str, shards: RegistryShards) -> baselines.Tagging:
         tags = tag_names(self.training_labels(shards)[SPAN_TYPES])

@@ -115,7 +115,7 @@ class ReportExamples(Examples):
         self,
         reports: Reports,
         vocabulary: Vocabulary,
-        labels: Mapping[str, Sequence[str]],
+        labels: Mapping[str, Sequence[str | None]],  # None for one that is withheld
         max_tokens: int,
         only_words: Container[str] | None = None,
     ) -> None:

@@ -24,7 +24,7 @@ class SentenceExamples(Examples):
         self,
         reports: Reports,
         vocabulary: Vocabulary,
-        tags: Sequence[str],
+        tags: Sequence[str | None],  # None for one that is withheld
         features: Path | None = None,
         only_words: Container[str] | None = None,
     ) -> None:

@@ -149,6 +149,10 @@ class Agreement:
             return None
         return set(self._common_words(registry))
 
+    def trainable_labels(self, kind: VocabularyKind, registry: str) -> LabelOffer | None:
+        """Only those that it offered, since a label's weights rise only where it has a case."""
+        return None if registry == POOLED else self._offers(kind)[registry]["labels"]
+
 
 def inherited_terms(own: Terms, parent: Terms, with_labels: bool) -> Terms:
     """A fine-tuned model keeps its parent's words, and on request its labels, beside its own."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 from hpctl.config.load import load_config
 from hpctl.corpus.identifiers import folded
 from hpctl.corpus.reports import identifiers_by_case
-from hpctl.corpus.sources import has_identifiers, sources_of
+from hpctl.corpus.sources import sources_of
 from hpctl.errors import UserError, did_you_mean
 from hpctl.models.base import Model
 from hpctl.models.bundle import load_bundle, read_manifest, weights_digest
@@ -35,15 +36,14 @@ class Auditor:
 
     @cached_property
     def _identifiers(self) -> set[str] | None:
-        """Read anew from the registry's files, since no run stores them."""
+        """Read anew from the registry's files, since no run stores them. None if unknown."""
         data = self._config.data
         (source,) = (each for each in sources_of(data) if each.registry in (None, self._registry))
-        if data.identifiers is None and not has_identifiers(source, data):
-            return None
         cases = identifiers_by_case(source, data).items()
-        return {
+        found = {
             word for (registry, _), words in cases if registry == self._registry for word in words
         }
+        return found if found or data.identifiers == [] else None
 
     def words(self, words: Sequence[str], from_elsewhere: Collection[str]) -> list[Finding]:
         """``from_elsewhere`` are words that are known not to be there by this registry's doing."""
@@ -120,72 +120,61 @@ class Auditor:
         return check_membership(members, np.concatenate(others), self._config.audit)
 
 
-def _marking(manifest: Mapping[str, object]) -> Finding:
-    if manifest.get("holds_patient_data", True):
-        return Finding(
-            "marking",
-            "fail",
-            "The bundle is marked as holding patient data: its words come from reports.",
+def _rows_by_manifest(by_rule: bool, least: int) -> Finding:
+    cure = "To measure it, give the model that came here with --before."
+    if by_rule:
+        found = (
+            "Its manifest says that no registry trained on its rare words, or that noise "
+            "hides them."
         )
-    return Finding("marking", "pass", "The bundle is not marked as holding patient data.")
+        return Finding("changed rows", "review", found, cure)
+    found = f"Nothing shows that it was kept from words in fewer than {least} local cases."
+    return Finding("changed rows", "fail", found, cure)
 
 
-def _audit_at(context: Context, registry: str, bundle: Path, before: Path | None) -> list[Finding]:
-    manifest, model, auditor = (
-        read_manifest(bundle),
-        load_bundle(bundle),
-        Auditor(context, registry),
+def _on_its_own_reports(context: Context, bundle: Path, membership: Finding) -> Finding:
+    """The attack means nothing unless the config's training cases are those of the model."""
+    reports = context.folder.reports_of(weights_digest(bundle))
+    if reports == context.prepared.digest or membership.status == "fail":
+        return membership
+    if reports:
+        found = "The config's reports or splits are not those that it was trained on."
+        return Finding(membership.check, "fail", found, "Audit it with the config that trained it.")
+    cure = (
+        f"It was not trained in {context.folder.root}, so check that these are its reports "
+        "and splits."
     )
-    training, words, least = (
-        manifest["training"],
-        model.terms.vocabulary.words[1:],
-        context.config.vocabulary.min_cases,
-    )
-    if list(model.terms.labels) != list(
-        cases := context.problem.label_cases(context.shards_of(registry))
-    ):
+    return replace(membership, status="review", cure=cure)
+
+
+def _audit_at(context: Context, registry: str, bundle: Path, before: Model | None) -> list[Finding]:
+    manifest, model, config = read_manifest(bundle), load_bundle(bundle), context.config
+    training, words = manifest["training"], model.terms.vocabulary.words[1:]
+    cases = context.problem.label_cases(context.shards_of(registry))
+    if list(model.terms.labels) != list(cases):
         raise UserError(
-            f"{bundle} is not for this config's model and tasks. Give the config that it was "
-            "trained with."
+            f"{bundle} is for another model or other tasks. Give the config that trained it."
         )
-    private, masked_as_now = (
-        bool(training.get("privacy")),
-        training.get("masked") == sorted(context.config.data.identifiers or []),
-    )
-    # A model that others trained too holds words that they offered. That is known only by the rule.
-    by_rule = private or (training.get("min_cases") or 0) >= least
-    elsewhere = words if training["vocabulary"] == "fixed" or (by_rule and masked_as_now) else []
+    private, least = bool(training["privacy"]), config.vocabulary.min_cases
+    # Other registries offered words and changed rows too. Only the rule that all kept says how.
+    by_rule = not training["fine_tuned"] and (private or (training["min_cases"] or 0) >= least)
+    masked = training["masked"] == sorted(config.data.identifiers or [])
+    elsewhere = words if by_rule and (masked or training["vocabulary"] == "fixed") else []
+    if before and training["fine_tuned"]:
+        elsewhere = before.terms.vocabulary.words
     offered = {
-        task: [
-            label for label in labels if cases[task][label] >= training.get("min_label_cases", 1)
-        ]
+        task: [label for label in labels if cases[task][label] >= training["min_label_cases"]]
         for task, labels in model.terms.labels.items()
     }
-    if before:
-        rows = auditor.changed_rows(model, load_bundle(before), private)
-    elif by_rule or not words:
-        found = (
-            "Its manifest says that no registry trained on words in too few of its cases, or "
-            "that noise hides them."
-        )
-        rows = Finding(
-            "changed rows",
-            "review",
-            found,
-            "To measure it, give the model that came here with --before.",
-        )
-    else:
-        rows = Finding(
-            "changed rows",
-            "fail",
-            f"It was trained with no rule against words in fewer than {least} local cases.",
-        )
+    auditor = Auditor(context, registry)
     return [
-        _marking(manifest),
-        *auditor.words(words, elsewhere),
-        rows,
+        lists.check_marking(manifest["holds_patient_data"]),
+        *auditor.words(words, set(elsewhere)),
+        auditor.changed_rows(model, before, private)
+        if before
+        else _rows_by_manifest(by_rule or not words, least),
         auditor.labels(offered, private),
-        auditor.membership(model),
+        _on_its_own_reports(context, bundle, auditor.membership(model)),
     ]
 
 
@@ -206,10 +195,11 @@ def audit_bundle(
                 f"--registry: '{registry}' is not in the data.{did_you_mean(registry, registries)}"
             )
         cache_features(context)
+        earlier = load_bundle(before) if before else None
         audit = Audit(
             subject,
             {
-                name: _audit_at(context, name, bundle, before)
+                name: _audit_at(context, name, bundle, earlier)
                 for name in ([registry] if registry else registries)
             },
         )

@@ -66,6 +66,14 @@ class RunFolder:
     def stamp(self, output: Path, inputs: str, **details: object) -> None:
         write_json(self._stamp(output), "stamp", {"inputs": inputs, "details": details})
 
+    def note_reports(self, weights: str, reports: str) -> None:
+        """Remember, by their digests, which reports these weights were trained on."""
+        self.stamp(self.root / "weights" / weights, reports)
+
+    def reports_of(self, weights: str) -> str | None:
+        stamp = self._stamp(self.root / "weights" / weights)
+        return read_json(stamp, "stamp")["inputs"] if stamp.exists() else None
+
     def make_way(self, output: Path) -> None:
         """Clear an interrupted attempt at ``output``, and move finished work aside."""
         if partial_path(output).is_dir():

@@ -9,12 +9,12 @@ from pathlib import Path
 from hpctl.config.section import POOLED
 from hpctl.errors import UserError
 from hpctl.models.base import Model
-from hpctl.models.bundle import load_bundle, new_model, save_bundle
+from hpctl.models.bundle import load_bundle, new_model, save_bundle, weights_digest
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import Layout
 from hpctl.shards.examples import Examples, Reports
 from hpctl.storage import folder_name, partial_path, publish
-from hpctl.strategies.executor import Executor
+from hpctl.strategies.executor import Executor, Trained
 from hpctl.strategies.routes import Route
 from hpctl.study.agreement import Agreement, inherited_terms
 from hpctl.study.context import Context
@@ -61,20 +61,22 @@ class ArmMaterials:
 
     def examples(self, model: Model, registry: str, split: str) -> Examples:
         names = self.layout.registries if registry == POOLED else [registry]
-        only = (
-            self._agreement.trainable_words(self._route.vocabulary, registry)
-            if split == "train"
-            else None
+        reports, kind = Reports(list(map(self._shards_of, names)), split), self._route.vocabulary
+        if split != "train":
+            return self._context.problem.examples(model, reports)
+        words, labels = (
+            self._agreement.trainable_words(kind, registry),
+            self._agreement.trainable_labels(kind, registry),
         )
-        return self._context.problem.examples(
-            model, Reports(list(map(self._shards_of, names)), split), only
-        )
+        return self._context.problem.examples(model, reports, words, labels)
 
 
-def training_record(context: Context, arm: str, epochs: float, loss: float) -> dict[str, object]:
-    """What a bundle says of how it was trained."""
+def store_model(
+    context: Context, arm: str, trained: Trained, registry: str, **more: object
+) -> None:
+    """Write a bundle where the arm is being built. No hash of any report goes into it."""
     config, route = context.config, context.routes[arm]
-    return {
+    training = {
         "arm": arm,
         "vocabulary": route.vocabulary,
         "min_cases": config.vocabulary.min_cases
@@ -84,9 +86,13 @@ def training_record(context: Context, arm: str, epochs: float, loss: float) -> d
         "masked": sorted(config.data.identifiers or []),
         "privacy": config.train.privacy and config.train.privacy.model_dump(),
         "labels": "weak" if config.data.weak_labels else "given",
-        "epochs": epochs,
-        "validation_loss": loss,
+        "fine_tuned": bool(config.train.start_from),
+        "epochs": trained.epochs,
+        "validation_loss": trained.validation_loss,
     }
+    bundle = bundle_folder(partial_path(context.folder.model(arm)), route, registry)
+    save_bundle(bundle, trained.model, {**training, **more})
+    context.folder.note_reports(weights_digest(bundle), context.prepared.digest)
 
 
 def _train(context: Context, arm: str, digest: str, backend: str, threads: int) -> None:
@@ -98,13 +104,7 @@ def _train(context: Context, arm: str, digest: str, backend: str, threads: int) 
         context.config, materials.layout, backend, context.log, arm, materials, threads
     )
     for trained in executor.run(route):
-        training = {
-            **training_record(context, arm, trained.epochs, trained.validation_loss),
-            "inputs": digest,
-        }
-        save_bundle(
-            bundle_folder(partial_path(output), route, trained.leg.hops[0]), trained.model, training
-        )
+        store_model(context, arm, trained, trained.leg.hops[0])
     ranks.barrier()
     if ranks.is_leader:
         publish(output)

@@ -268,6 +268,7 @@ def test_a_failed_audit_sends_nothing_unless_overridden_which_is_recorded(begun)
     )
     assert not list(folders.root.glob("south/run/outbox/*.hpctl"))
     third = folders.do("south", "hop", second, *strict, "--override-audit")[0]
+    assert len(events_of(folders.root / "south" / "run", "hop")) == 1
     with zipfile.ZipFile(third) as archive:
         audits = [entry["audit"] for entry in json.loads(archive.read("manifest.json"))["chain"]]
     assert audits[2] == {"overridden": ["membership"]} and "changed rows" in audits[1]["passed"]
@@ -303,7 +304,12 @@ def test_mistakes_before_the_first_hop(ring, tmp_path):
     own = folders.do("east", "offer")[0]
     assert "ring agree" in folders.attempt("east", "hop").err
     assert "at least one other" in folders.attempt("east", "agree", own).err
+    assert (
+        "does not name"
+        in folders.attempt("west", "offer", "--set", "data.columns.registry=null").err
+    )
     offer = folders.do("north", "offer", "--set", "model.filters=3")[0]
+    assert """--set 'model.filters="3"' OFFER""" in folders.said[-1]
     assert "another model.filters" in folders.attempt("east", "agree", offer).err
     offer = folders.do("north", "offer")[0]
     (tmp_path / "edited.json").write_text(offer.read_text().replace('"tumor"', '"tumour"'))
@@ -343,3 +349,15 @@ def test_a_new_registry_fine_tunes_and_adds_labels(cli, config, finished, report
     )
     fresh = cli("train", "own.yaml", "--set", f"train.start_from={source}")
     assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.9 and "other sizes" in fresh.err
+
+
+def test_a_corpus_ring_is_marked_as_holding_patient_data(ring):
+    folders = ring("cyclic-corpus")
+    offers = [folders.do(name, "offer", "--override-audit")[0] for name in ("east", "west")]
+    folders.do("east", "agree", *offers)
+    with zipfile.ZipFile(folders.do("east", "hop", "--override-audit")[0]) as archive:
+        manifest = json.loads(archive.read("manifest.json"))
+    assert (
+        manifest["holds_patient_data"] and json.loads(offers[0].read_text())["holds_patient_data"]
+    )
+    assert "marking" in manifest["chain"][0]["audit"]["overridden"]

@@ -11,7 +11,9 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 import hpctl
 from hpctl.models.bundle import load_bundle, read_manifest, save_bundle
-from hpctl.privacy.membership import attack
+from hpctl.privacy.membership import attack, case_losses
+from hpctl.shards.examples import ReportExamples, Reports
+from hpctl.shards.reader import RegistryShards
 from tests.ranks import write_csv
 
 SOUND = {
@@ -172,3 +174,28 @@ def test_the_attack_scores_as_in_scikit_learn(inside, outside, seed):
     assert attack(members, others) == pytest.approx(
         (roc_auc_score(truth, scores), true[false <= 0.01].max())
     )
+
+
+def test_identifier_columns_that_are_all_empty_do_not_pass(audit, reports, tmp_path):
+    table = write_csv(
+        tmp_path / "t.csv", [{**row, "patient_name": "", "record_number": ""} for row in reports]
+    )
+    assert audit({"data.reports": table}, {"data.reports": table})[0] == {"identifiers"}
+
+
+def test_membership_counts_only_on_the_splits_that_the_model_was_trained_on(audit):
+    assert "membership: PASS" in audit(None, {"output": "trained"})[1]
+    assert "membership: REVIEW" in audit()[1]
+    assert "membership" in audit(None, {"output": "trained", "data.split.seed": 9})[0]
+
+
+def test_cases_with_no_label_are_left_out_of_the_attack(finished):
+    model = load_bundle(finished / "models" / "centralized")
+    reports = Reports([RegistryShards.open(finished / "shards" / "north")], "train")
+    only_c50 = {
+        task: [label if label == "C50" else None for label in labels]
+        for task, labels in model.terms.labels.items()
+    }
+    losses = case_losses(model, ReportExamples(reports, model.terms.vocabulary, only_c50, 99))
+    assert len(losses) == len(set(reports.column("cases")[reports.labels()[:, 0] == "C50"])) > 0
+    assert losses.min() > 0

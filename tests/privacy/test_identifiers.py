@@ -49,11 +49,11 @@ def test_a_patient_named_colon_costs_nobody_else_the_word(config, tmp_path):
 def test_hl7_and_naaccr_patient_fields_are_masked_unasked(config, tmp_path):
     segments = [
         "MSH|^~\\&|L|X|R|Y|20240101||ORU^R01|1|P|2.5.1",
-        "PID|1||77123^^^X^MR||Quennell^Ida",
+        "PID|1||77123^^^X^MR||Quennell^Ida~Fisher^Ida",
         "OBR|1||S1",
     ]
     (tmp_path / "t.hl7").write_text(
-        "\r".join([*segments, "OBX|1|TX|dx||Ida Quennell born Abernathy 77123 has melanoma"])
+        "\r".join([*segments, "OBX|1|TX|dx||Ida Quennell Fisher born Abernathy 77123 has melanoma"])
     )
     patient = '<Item naaccrId="nameBirthSurname">ABERNATHY</Item>'
     tumour = (

@@ -115,6 +115,7 @@ def test_a_private_study_takes_nothing_but_weights_from_its_cases(cli, config, t
 
     for change, cause in [
         ({"study.arms": ["cyclic-public"]}, "cyclic-fixed"),
+        ({"train.start_from": bundle}, "cannot vouch"),
         ({"data.code_lists": {}}, "add grade to data.code_lists"),
     ]:
         with pytest.raises(hpctl.UserError, match=cause):

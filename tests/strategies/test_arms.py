@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import pytest
@@ -135,3 +135,21 @@ def test_the_ring_stops_on_the_summed_loss_and_keeps_the_best(config, tmp_path):
         )
         total += validation_loss(model, examples, Group())
     assert total == min(totals)
+
+
+def test_a_hop_shows_no_label_that_the_registry_withheld(hops, reports, tmp_path):
+    """Features are never negative, so a label's weights can rise only where it is trained on."""
+    seen, withheld = hops("cyclic-public", **{"vocabulary.min_label_cases": 3}), 0
+    labels = load_bundle(tmp_path / "run/models/cyclic-public").terms.labels["site"]
+    training = {
+        (r["registry"], r["site"], r["case_id"])
+        for r in reports
+        if deal_split(r["case_id"], SplitShares()) == "train"
+    }
+    cases = Counter(key[:2] for key in training)
+    for registry, before, after in seen:
+        risen = (after["heads.weight"] > before["heads.weight"]).any(dim=1)[: len(labels)].tolist()
+        assert any(risen)
+        assert all(cases[registry, label] >= 3 for label in compress(labels, risen))
+        withheld += sum(0 < cases[registry, label] < 3 for label in labels)
+    assert withheld

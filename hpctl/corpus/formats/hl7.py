@@ -27,7 +27,10 @@ _STANDARD = (
     "patient_name",
     "record_number",
     "path_report_number",
+    "patient_identifiers",
 )
+# Numbers, names, aliases, address and telephones.
+_IDENTIFYING_FIELDS = (2, 3, 4, 5, 6, 9, 11, 13, 14, 18, 19, 20)
 _NAMES = {column_key(name): name for name in _STANDARD}
 _CURE = (
     f"HL7 has {', '.join(_STANDARD)}, and fields named like PID-3.1. Take labels from a second "
@@ -189,6 +192,10 @@ def _value(report: _Report, key: str, report_id: str) -> str | Unreadable:
             return _record_number(report)
         case "patient_name":
             return " ".join(filter(None, (report.value("PID", 5, at, 1) for at in (2, 3, 1))))
+        case "patient_identifiers":
+            patient = report.segments.get("PID")
+            fields = (patient.values(field) for field in _IDENTIFYING_FIELDS) if patient else ()
+            return " ".join(value for values in fields for value in values if value)
         case "specimen_date":
             return iso_date(report.value("OBR", 7, 1) or report.value("SPM", 17, 1, 1))
     return _text(report)
