@@ -28,7 +28,11 @@ _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", 
 
 @lru_cache(maxsize=1 << 17)
 def _tokenise_chunk(chunk: str) -> tuple[str, ...]:
-    chunk = unicodedata.normalize("NFKC", _INVISIBLE.sub("", chunk)).lower().translate(_TYPOGRAPHY)
+    if not chunk.isascii():
+        chunk = unicodedata.normalize("NFKC", _INVISIBLE.sub("", chunk)).translate(_TYPOGRAPHY)
+    elif chunk.isalpha():  # most chunks, sooner
+        return (chunk.lower(),)
+    chunk = chunk.lower()
     tokens = []
     for match in _TOKEN.finditer(_TIMES.sub(" x ", chunk)):
         token = match[0]
