@@ -1,6 +1,6 @@
 """Reports a second from raw text to codes: a bundle's ``predict``, against dense PyTorch.
 
-Both use hpctl's tokeniser, whose cache starts empty in every round.
+hpctl loads the bundle anew in every round, so its tokeniser's cache starts empty.
 """
 
 from __future__ import annotations
@@ -17,7 +17,6 @@ from benchmarks.timing import print_figures, rates
 from hpctl.corpus.formats import Record, read_records
 from hpctl.parallel.layout import available_cores
 from hpctl.predicting import load_predictor
-from hpctl.text.tokens import _tokenise_chunk
 
 
 def main() -> None:
@@ -27,19 +26,17 @@ def main() -> None:
     options = parser.parse_args()
     records = islice(read_records(options.reports, ["text"]), 20_000)
     texts = [record.cells["text"] for record in records if isinstance(record, Record)]
-    model, threads = hpctl.load_model(options.bundle, device="cpu"), available_cores()
+    threads = available_cores()
     coder = load_predictor(options.bundle, torch.device("cpu"), threads)
     dense = DenseMTCNN(
         coder.model.settings, len(coder.model.terms.vocabulary), coder.model.class_counts
     ).eval()
 
     def ours() -> float:
-        _tokenise_chunk.cache_clear()
-        return len(model.predict(texts))
+        return len(hpctl.load_model(options.bundle, device="cpu").predict(texts))
 
     @torch.no_grad()
     def theirs() -> float:
-        _tokenise_chunk.cache_clear()
         torch.set_num_threads(threads)
         some = texts[:: max(1, len(texts) // 128)][:128]
         for logits in dense(pad(coder.batch(some))):

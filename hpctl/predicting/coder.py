@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ from hpctl.predicting.calibration import Calibration
 from hpctl.predicting.phrases import driving_phrases
 from hpctl.predicting.restriction import Restriction
 from hpctl.shards.batch import Batch, offsets_of
-from hpctl.text.tokens import first_tokens
+from hpctl.text.tokens import ByChunk
 
 MAX_TOP = 100
 
@@ -48,6 +48,7 @@ class Coder:
         self.model, self._threads, self._calibration = model, threads, calibration
         self.is_word = word_mask(model.terms.vocabulary)
         terms = model.terms
+        self._numbers = ByChunk(terms.vocabulary.number)
         usual = {
             task: list(
                 commonest(
@@ -87,8 +88,10 @@ class Coder:
         )
 
     def batch(self, texts: Sequence[str]) -> Batch:
-        reports = [first_tokens(text, self.model.settings.max_tokens) for text in texts]
-        tokens = self.model.terms.vocabulary.encode(chain.from_iterable(reports))
+        reports = [
+            list(islice(self._numbers.read(text), self.model.settings.max_tokens)) for text in texts
+        ]
+        tokens = np.fromiter(chain.from_iterable(reports), np.int64)
         return Batch(tokens=tokens, offsets=offsets_of(map(len, reports)))
 
     def logits(self, batch: Batch) -> list[NDArray[np.float32]]:

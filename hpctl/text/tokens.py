@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import unicodedata
-from functools import lru_cache
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import TypeVar
 
 import regex
 
@@ -14,6 +16,9 @@ TOKENISER = {"name": "report", "version": 1}
 # No text can produce these, since a token never mixes punctuation and letters.
 UNKNOWN, DECIMAL, LARGE_INTEGER = "<unknown>", "<decimal>", "<large>"
 
+Item = TypeVar("Item")
+
+_MOST_CHUNKS = 400_000
 _INVISIBLE = regex.compile(r"\p{Cf}")
 _TIMES = regex.compile(r"(?<=\d)x(?=\d|$)|^x(?=\d+\.\d)")
 _TOKEN = regex.compile(
@@ -26,7 +31,6 @@ _TOKEN = regex.compile(
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 
 
-@lru_cache(maxsize=1 << 17)
 def _tokenise_chunk(chunk: str) -> tuple[str, ...]:
     if not chunk.isascii():
         chunk = unicodedata.normalize("NFKC", _INVISIBLE.sub("", chunk)).translate(_TYPOGRAPHY)
@@ -46,22 +50,38 @@ def _tokenise_chunk(chunk: str) -> tuple[str, ...]:
     return tuple(tokens)
 
 
+class ByChunk(dict[str, tuple[Item, ...]]):
+    """A text's tokens, or what ``convert`` makes of them, remembered by run between white space.
+
+    No token spans white space, and most runs recur. A plain dict is quicker than `lru_cache`.
+    """
+
+    def __init__(self, convert: Callable[[str], Item]) -> None:
+        self._convert = convert
+
+    def __missing__(self, chunk: str) -> tuple[Item, ...]:
+        if len(self) >= _MOST_CHUNKS:
+            self.clear()
+        items = self[chunk] = tuple(map(self._convert, _tokenise_chunk(chunk)))
+        return items
+
+    def read(self, text: str) -> Iterator[Item]:
+        return chain.from_iterable(map(self.__getitem__, text.split()))
+
+
+_TOKENS = ByChunk(sys.intern)
+
+
 def tokenise(text: str) -> list[str]:
     """Lower-case tokens, without runs of punctuation. Decimals are one, as are integers over 100.
 
     >>> tokenise("Tumor: 2.5 cm *** pT3 N0, G2 (block 1204)")
     ['tumor', ':', '<decimal>', 'cm', 'pt3', 'n0', ',', 'g2', '(', 'block', '<large>', ')']
     """
-    # No token spans white space, and most chunks between it recur, so they are cached.
-    return list(chain.from_iterable(map(_tokenise_chunk, text.split())))
-
-
-def first_tokens(text: str, most: int) -> list[str]:
-    """``tokenise(text)[:most]``, without reading further."""
-    return list(islice(chain.from_iterable(map(_tokenise_chunk, text.split())), most))
+    return list(_TOKENS.read(text))
 
 
 def chunks_of_tokens(text: str) -> tuple[list[str], list[int]]:
     """The text's runs between white space, and which of them each token comes from."""
     chunks = text.split()
-    return chunks, [place for place, chunk in enumerate(chunks) for _ in _tokenise_chunk(chunk)]
+    return chunks, [place for place, chunk in enumerate(chunks) for _ in _TOKENS[chunk]]

@@ -22,6 +22,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.words)
 
+    def number(self, word: str) -> int:
+        return self._numbers.get(word, 0)
+
     def encode(self, words: Iterable[str], only: Container[str] | None = None) -> NDArray[np.int64]:
         """Each word's number. Words outside the vocabulary, or outside ``only``, are unknown."""
         number = self._numbers.get
