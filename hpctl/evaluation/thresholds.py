@@ -59,6 +59,6 @@ def choose_threshold(counts: NDArray[np.int64], target: float, assurance: float)
     why = (
         f"a guarantee needs at least {fewest:,} labelled validation cases"
         if answers[-1] < fewest
-        else "even its most confident answers on validation data have too many errors"
+        else "too many errors, even in the surest validation answers"
     )
     return Choice(None, int(answers[-1]), int(right[-1]), why)

@@ -22,17 +22,15 @@ class Calibration:
     temperatures: dict[str, float]  # by task
     choices: dict[Unit, dict[str, Choice]]  # for each task and the whole report
 
-    def summary(self, title: str) -> list[str]:
-        """One line for each outcome, with the tasks that had it."""
-        outcomes: dict[str, list[str]] = {}
+    def summary(self, title: str) -> str:
+        """The tasks that are autocoded, and why the others are not."""
+        outcomes: dict[str, list[str]] = {"": []}
         for task, choice in self.choices["report"].items():
             outcomes.setdefault(choice.why_not, []).append(task)
-        return [
-            f"{title}: cannot autocode {', '.join(tasks)}: {why}"
-            if why
-            else f"{title}: autocodes {', '.join(tasks)}"
-            for why, tasks in outcomes.items()
-        ]
+        autocoded = ", ".join(outcomes.pop("")) or "nothing"
+        return f"{title}: autocodes {autocoded}" + (
+            f" (the rest: {'; '.join(outcomes)})" if outcomes else ""
+        )
 
     def describe(self, unit: Unit = "report") -> Iterator[str]:
         promise = f"{self.target:.4g} accuracy with {self.assurance:.4g} assurance"

@@ -16,6 +16,7 @@ class Finding:
     status: Status
     found: str
     cure: str = ""
+    words: tuple[str, ...] = ()  # public ones, for the page alone
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,12 @@ def check_identifiers(
             "The registry's identifiers are not named, or are all empty, so none was masked.",
             cure,
         )
+    if not identifiers:
+        return Finding(
+            check,
+            "review",
+            "The config states that the reports hold no identifiers, so none was looked for.",
+        )
     matches = {word for word in words if folded(word) in identifiers and not admitted_by_rule(word)}
     if unexplained := {word for word in matches if word not in explained}:
         found = (
@@ -109,12 +115,12 @@ def check_names(
     matches = [word for word in words if word in names]
     if not matches:
         return Finding(check, "pass", "No word is on a list of names.")
-    shown = [word for word in matches if word in showable]
+    shown = tuple(word for word in matches if word in showable)
     found = (
-        f"{len(matches):,} words are also names. Those that are public, and match no patient "
-        f"here: {', '.join(shown) or 'none'}."
+        f"{len(matches):,} words are also names. The page lists the public ones that match no "
+        "patient here."
     )
-    return Finding(check, "review", found, "Put any that is only a name on vocabulary.deny.")
+    return Finding(check, "review", found, "Put any that is only a name on vocabulary.deny.", shown)
 
 
 def check_changed_rows(

@@ -73,7 +73,7 @@ def calibrate_arm(context: Context, arm: str) -> None:
     for name, calibration in context.problem.calibrate(held, layout.group, pool).items():
         if layout.group.is_leader and (name == registries[0] or not route.shared_model):
             write_calibration(bundles[name], calibration, weights_digest(bundles[name]))
-            lines += calibration.summary(arm if route.shared_model else f"{arm} at {name}")
+            lines.append(calibration.summary(arm if route.shared_model else f"{arm} at {name}"))
     lines = [line for share in world.gather(lines) for line in share]
     if world.is_leader:
         folder.stamp(

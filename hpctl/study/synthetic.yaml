@@ -11,7 +11,7 @@ model:
   embedding_dim: 64
   filters: 96
 train:
-  max_epochs: 20
+  max_epochs: 12
   patience: 2
 study:
   note: "The data is synthetic: every report, patient and label is generated."

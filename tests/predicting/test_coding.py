@@ -162,7 +162,7 @@ def test_a_new_target_calibrates_again_without_training(cli, config, finished):
         "--set",
         "study.arms=[centralized]",
     )
-    assert "already trained" in result.err and "centralized: autocodes" in result.err
+    assert "already trained" in result.err and "centralized: autocodes site" in result.err
 
 
 def test_empty_and_foreign_reports_are_flagged_and_never_autocoded(bundle, new, tmp_path):

@@ -111,7 +111,11 @@ def test_it_fails_closed_without_identifiers(audit):
 def test_names_are_shown_for_review(audit, tmp_path):
     (tmp_path / "names").write_text("SMITH 1.006 1.006 1\nTAN 0.1 0.2 2\n")
     failed, shown = audit(None, {"audit.names": f"[{tmp_path / 'names'}]"})
-    assert not failed and "names: REVIEW. 1 words are also names" in shown and ": tan." in shown
+    assert (
+        not failed
+        and "names: REVIEW. 1 words are also names" in shown
+        and "</summary>tan</details>" in shown
+    )
 
 
 def test_a_changed_row_of_a_word_that_is_rare_here(audit):
