@@ -60,6 +60,8 @@ def _digest(problem: Problem, world: Group) -> str:
     lists = world.from_leader(
         lambda: {task: file_digest(path) for task, path in config.data.code_lists.items()}
     )
+    if not config.data.identifiers:  # to say that there are none changes no shard
+        apart.add("identifiers")
     settings = config.data.model_dump(mode="json", exclude=apart, exclude_defaults=True)
     return value_digest(
         [

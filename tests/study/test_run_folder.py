@@ -66,7 +66,7 @@ def test_no_patient_reaches_the_log_the_page_or_a_public_bundle(finished, report
 def test_finished_work_is_skipped_and_outdated_work_is_kept(config, finished, tmp_path):
     run = shutil.copytree(finished, tmp_path / "run")
     hops, before = len(events_of(run, "hop")), weights_of(run)
-    hpctl.run(config, overrides={"output": run, "train.threads": 2})
+    hpctl.run(config, overrides={"output": run, "train.threads": 2, "data.identifiers": []})
     assert len(events_of(run, "hop")) == hops
     assert not (run / "superseded").exists()
 
