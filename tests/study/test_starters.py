@@ -5,6 +5,7 @@ from shutil import copytree, ignore_patterns
 import pytest
 
 from hpctl.config.load import load_config
+from hpctl.strategies.routes import plan_routes
 from tests.ranks import ROOT, read_csv, run
 
 QUICK = ["--set", "train.max_epochs=1", "--set", "model={embedding_dim: 8, filters: 8}"]
@@ -28,7 +29,7 @@ def test_init_overwrites_nothing(cli, tmp_path):
     "path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name
 )
 def test_the_example_configs_are_valid(path):
-    assert load_config(path).arms
+    assert plan_routes(load_config(path), ["large", "small"])
 
 
 def test_help_imports_nothing_heavy():
