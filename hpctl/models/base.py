@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict
 
 import numpy as np
 import torch
@@ -30,6 +30,22 @@ class Terms:
     labels: Mapping[str, Sequence[str]]  # by task
     # By registry and task, how each of those labels is usually written there.
     spellings: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
+
+
+class Scores(TypedDict):
+    """Of one registry's validation split. The loss decides when training stops."""
+
+    loss: float
+    micro_f1: float
+    macro_f1: float
+
+
+def f1_scores(hits: NDArray[Any], involved: NDArray[Any]) -> tuple[float, float]:
+    """Micro and macro, from each class's hits and its count among true and predicted labels."""
+    seen = involved > 0
+    if not seen.any():
+        return 0.0, 0.0
+    return float(2 * hits.sum() / involved.sum()), float((2 * hits[seen] / involved[seen]).mean())
 
 
 def uniform(seed: int, name: str, bound: float | NDArray[np.float64], *shape: int) -> Tensor:
@@ -61,12 +77,12 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def axis_names(self) -> AxisNames: ...
 
+    @abstractmethod
     def validation_sums(self, batch: Any) -> list[float]:
-        """Figures that add up over batches, from which `validation_loss` follows."""
-        return [self.loss(batch).item()]
+        """Figures that add up over batches, from which `validation_scores` follow."""
 
-    def validation_loss(self, sums: Sequence[float], examples: int) -> float:
-        return sums[0] / examples
+    @abstractmethod
+    def validation_scores(self, sums: Sequence[float], examples: int) -> Scores: ...
 
     def word_rows(self) -> Tensor:
         """[words, dim]: the rows of which each is changed only by its own word."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -11,7 +13,7 @@ from torch.nn import functional
 from hpctl.config.models import MTCNNSettings
 from hpctl.kernels.conv_pool import conv_pool
 from hpctl.kernels.conv_pool_cpu import best_windows
-from hpctl.models.base import AxisNames, Model, Terms, glorot, uniform
+from hpctl.models.base import AxisNames, Model, Scores, Terms, f1_scores, glorot, uniform
 from hpctl.shards.batch import NO_LABEL, Batch
 from hpctl.streams import dropout_scales, generator
 from hpctl.text.tokens import TOKENISER
@@ -77,14 +79,37 @@ class MTCNN(Model):
         logits = functional.linear(features, self.heads["weight"], self.heads["bias"])
         return tuple(logits.split(self.class_counts, dim=1))
 
-    def loss(self, batch: Batch) -> Tensor:
+    def _loss(self, logits: Sequence[Tensor], batch: Batch) -> Tensor:
         """Every known label has the same weight, whatever its task."""
-        tasks = zip(self(batch), self.tensor(batch.labels).unbind(dim=1), strict=True)
+        tasks = zip(logits, self.tensor(batch.labels).unbind(dim=1), strict=True)
         losses = [
             functional.cross_entropy(*task, ignore_index=NO_LABEL, reduction="sum")
             for task in tasks
         ]
         return torch.stack(losses).sum()
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self._loss(self(batch), batch)
+
+    def validation_sums(self, batch: Batch) -> list[float]:
+        """The loss; then by task, each class's hits, and its count as a label or an answer."""
+        assert batch.labels is not None
+        logits = self(batch)
+        sums = [self._loss(logits, batch).item()]
+        for each, labels in zip(logits, batch.labels.T, strict=True):
+            if classes := each.shape[1]:
+                known = labels != NO_LABEL
+                true, found = labels[known], each.argmax(dim=1).cpu().numpy()[known]
+                sums += np.bincount(true[true == found], minlength=classes).tolist()
+                sums += np.bincount(np.concatenate([true, found]), minlength=classes).tolist()
+        return sums
+
+    def validation_scores(self, sums: Sequence[float], examples: int) -> Scores:
+        """F1 is the mean over tasks, among the labels that the model can give."""
+        tasks = np.split(np.array(sums[1:]), 2 * np.cumsum(self.class_counts)[:-1])
+        scores = [f1_scores(*counts.reshape(2, -1)) for counts in tasks if counts.any()]
+        micro, macro = np.mean(scores or [(0, 0)], axis=0).tolist()
+        return Scores(loss=sums[0] / examples, micro_f1=micro, macro_f1=macro)
 
     @torch.no_grad()
     def predict(self, batch: Batch) -> list[NDArray[np.float32]]:

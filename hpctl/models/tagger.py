@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -16,7 +17,7 @@ from hpctl.config.models import TaggerSettings
 from hpctl.kernels.bilstm import bilstm
 from hpctl.kernels.conv_pool import conv_pool
 from hpctl.kernels.crf import best_tags, negative_log_likelihood
-from hpctl.models.base import AxisNames, Model, Terms, glorot, uniform
+from hpctl.models.base import AxisNames, Model, Scores, Terms, f1_scores, glorot, uniform
 from hpctl.models.pretrained import pretrained_for
 from hpctl.shards.batch import SentenceBatch, offsets_of
 from hpctl.streams import draw_bits, dropout_scales
@@ -187,16 +188,16 @@ class Tagger(Model):
                 self._decode(emissions, batch),
             )
         )
-        return [
-            2 * len(true & predicted),
-            len(true) + len(predicted),
-            self._loss(emissions, batch).item(),
-        ]
+        hits = Counter(span.type for span in true & predicted)
+        involved = Counter(span.type for span in [*true, *predicted])
+        types = sorted({tag[2:] for tag in self.tags})
+        counts = [each[name] for each in (hits, involved) for name in types]
+        return [self._loss(emissions, batch).item(), *counts]
 
-    def validation_loss(self, sums: Sequence[float], examples: int) -> float:
-        """One minus span F1, since the likelihood turns worse long before the spans do.
+    def validation_scores(self, sums: Sequence[float], examples: int) -> Scores:
+        """The loss is one minus span F1, since the likelihood turns worse long before spans do.
 
         A little of the likelihood shows progress while no span is right yet.
         """
-        right, spans, loss = sums
-        return 1 - right / max(spans, 1) + 1e-3 * loss / examples
+        micro, macro = f1_scores(*np.reshape(sums[1:], (2, -1)))
+        return Scores(loss=1 - micro + 1e-3 * sums[0] / examples, micro_f1=micro, macro_f1=macro)

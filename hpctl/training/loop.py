@@ -77,4 +77,4 @@ def validation_loss(model: Model, examples: Examples, group: Group) -> float:
         for indices in scoring_batches(examples, group)
     ]
     sums = np.sum([each for share in group.gather(own) for each in share], axis=0)
-    return model.validation_loss(sums.tolist(), len(examples))
+    return model.validation_scores(sums.tolist(), len(examples))["loss"]
