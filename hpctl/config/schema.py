@@ -16,6 +16,7 @@ from pydantic import (
 
 from hpctl.config.data import Data
 from hpctl.config.models import ModelSettings, MTCNNSettings, section_for
+from hpctl.config.report import ReportSettings
 from hpctl.config.section import Distinct, InputPath, Section
 
 StudyArm = Literal[
@@ -176,6 +177,7 @@ class Config(Section):
     autocode: Autocode = Autocode()
     evaluate: Evaluate = Evaluate()
     audit: AuditSettings = AuditSettings()
+    report: ReportSettings = ReportSettings()
 
     @property
     def arms(self) -> list[Arm]:

@@ -26,7 +26,7 @@ from hpctl.study.agreement import Agreement, Offer
 from hpctl.study.audit import Auditor
 from hpctl.study.calibrate import calibrate_arm
 from hpctl.study.evaluate import evaluate
-from hpctl.study.stages import show_results
+from hpctl.study.reporting import show_results
 from hpctl.study.train import ArmMaterials, bundle_folder, store_model
 
 

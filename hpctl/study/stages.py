@@ -8,18 +8,15 @@ from importlib import metadata
 from pathlib import Path
 
 from hpctl.config.load import load_config
-from hpctl.evaluation.results import read_differences, read_results
 from hpctl.parallel.allreduce import choose_backend
-from hpctl.parallel.group import Group, SharedError
-from hpctl.report.page import write_page
-from hpctl.report.tables import study_tables
-from hpctl.report.terminal import print_tables
+from hpctl.parallel.group import Group
 from hpctl.storage import write_json
 from hpctl.study.calibrate import calibrate_arm
 from hpctl.study.context import Context, open_context
 from hpctl.study.coverage import report_coverage
-from hpctl.study.evaluate import evaluate, results_digest
+from hpctl.study.evaluate import evaluate
 from hpctl.study.features import cache_features
+from hpctl.study.reporting import show_results
 from hpctl.study.train import train_arms
 from hpctl.version import __version__
 
@@ -40,30 +37,6 @@ def _record_run(context: Context, backend: str) -> None:
     }
     context.log.record("started", None, **record)
     write_json(context.folder.record, "run", record)
-
-
-def show_results(context: Context, with_page: bool) -> None:
-    folder, digest = context.folder, results_digest(context)
-    note = f"{context.config.study.note} {context.problem.note}".strip()
-
-    def show() -> None:
-        if not all(
-            folder.is_current(path, digest) for path in (folder.results, folder.differences)
-        ):
-            raise SharedError(
-                f"{folder.results} is not there for this config. Run `hpctl evaluate` first."
-            )
-        arms = [arm for arm, route in context.routes.items() if not route.tested_at]
-        tables = study_tables(
-            context.config, arms, read_results(folder.results), read_differences(folder.differences)
-        )
-        print_tables(tables)
-        print(f"\n{note}".rstrip(), f"Results: {folder.results}", sep="\n", flush=True)
-        if with_page:
-            write_page(folder.page, context.config, note, tables)
-            print(f"Report: {folder.page}", flush=True)
-
-    context.world.from_leader(show)
 
 
 def run_stages(
