@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import (
     Field,
@@ -14,6 +15,16 @@ from pydantic import (
 )
 
 from hpctl.config.section import InputPath, Section, beside_config
+
+
+class Convolution(NamedTuple):
+    """What decides which kernel suits a model's convolution."""
+
+    dim: int
+    filters: int
+    widths: tuple[int, ...]
+    tokens: int  # in a typical example
+    precision: str = "float32"
 
 
 class ModelSection(Section):
@@ -32,8 +43,12 @@ class ModelSection(Section):
     # Where its defaults under `train` differ from the schema's.
     TRAIN_DEFAULTS: ClassVar[dict[str, Any]] = {}
 
-    kernel: Literal["auto", "reference"] = "auto"
-    """`auto` takes the fast kernels on a CPU; `reference` is plain PyTorch everywhere."""
+    kernel: Literal["auto", "numba", "torch", "triton", "reference"] = "auto"
+    """The [back end](gpus.md). On a GPU, `auto` takes the fastest that agrees with `reference`."""
+
+    @property
+    @abstractmethod
+    def convolution(self) -> Convolution: ...
 
 
 class MTCNNSettings(ModelSection):
@@ -52,6 +67,21 @@ class MTCNNSettings(ModelSection):
     """The filters of each convolution."""
     dropout: float = Field(0.5, ge=0, lt=1)
     """The dropout rate before the task heads."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the convolution's matrix products in training. `bfloat16` is for GPUs, and is inexact."""
+
+    @property
+    def convolution(self) -> Convolution:
+        tokens = min(self.max_tokens, 700)
+        return Convolution(
+            self.embedding_dim, self.filters, tuple(self.widths), tokens, self.precision
+        )
+
+    @model_validator(mode="after")
+    def _kernel_has_precision(self) -> MTCNNSettings:
+        if self.precision != "float32" and self.kernel in ("numba", "reference"):
+            raise ValueError(f"kernel {self.kernel} has no {self.precision}. Set kernel to auto")
+        return self
 
 
 class TaggerSettings(ModelSection):
@@ -90,6 +120,11 @@ class TaggerSettings(ModelSection):
     """The rate of variational dropout, on the inputs of FC1, the BiLSTM and FC2."""
     crf: bool = True
     """Without the CRF, each token takes its likeliest tag."""
+
+    @property
+    def convolution(self) -> Convolution:
+        """Over the bytes of each word."""
+        return Convolution(32, self.character_filters, (3, 4, 5), tokens=8)
 
     @property
     def learns_features(self) -> bool:

@@ -40,12 +40,15 @@ def reference_adadelta_rows(
     settings: tuple[float, float, float],
 ) -> None:
     rate, rho, epsilon = settings
-    squares = gradient_squares[rows] * decay[:, None] * rho + (1 - rho) * gradient**2
-    updates = update_squares[rows] * decay[:, None]
-    update = ((updates + epsilon) / (squares + epsilon)).sqrt() * gradient
-    gradient_squares[rows] = squares
-    update_squares[rows] = updates * rho + (1 - rho) * update**2
-    weights[rows] -= rate * update
+    # In place, since on a GPU each operation costs a launch.
+    squares, updates = (
+        each[rows].mul_(decay[:, None]) for each in (gradient_squares, update_squares)
+    )
+    squares.mul_(rho).addcmul_(gradient, gradient, value=1 - rho)
+    update = (updates + epsilon).div_(squares + epsilon).sqrt_().mul_(gradient)
+    gradient_squares.index_copy_(0, rows, squares)
+    update_squares.index_copy_(0, rows, updates.mul_(rho).addcmul_(update, update, value=1 - rho))
+    weights.index_add_(0, rows, update, alpha=-rate)
 
 
 @jit

@@ -10,35 +10,41 @@ The edges, which make a report's output independent of its batch:
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hpctl.kernels import table_torch
 from hpctl.kernels.conv_pool_cpu import FastConvPool
+from hpctl.kernels.conv_pool_device import device_conv_pool
+from hpctl.kernels.packing import Packed, to_device
+
+BackEnd = Callable[[Tensor, Tensor, tuple[int, ...], Packed, torch.dtype], Tensor]
 
 
 def conv_pool(
     embeddings: Tensor,  # [words, dim]
     filters: Tensor,  # [filters, sum(widths), dim]: the taps of every width, side by side
     widths: Sequence[int],
-    tokens: Tensor,  # [tokens of all reports]
-    offsets: Tensor,  # [reports + 1]
-    *,
-    fast: bool,
+    packed: Packed,
+    kernel: str,  # one of BACK_ENDS
+    precision: str = "float32",  # of the matrix products, in `torch` and `triton`
 ) -> Tensor:
     """Each filter's best window in each report, [reports, len(widths) * filters].
 
-    The gradient of ``embeddings`` is sparse. The fast form runs on the CPU, in float32.
+    The gradient of ``embeddings`` is sparse.
     """
-    backend = FastConvPool.apply if fast else reference_conv_pool
-    return backend(embeddings, filters, tuple(widths), tokens, offsets)
+    return BACK_ENDS[kernel](embeddings, filters, tuple(widths), packed, getattr(torch, precision))
 
 
 def reference_conv_pool(
-    embeddings: Tensor, filters: Tensor, widths: Sequence[int], tokens: Tensor, offsets: Tensor
+    embeddings: Tensor, filters: Tensor, widths: Sequence[int], packed: Packed, _: torch.dtype
 ) -> Tensor:
+    tokens, offsets = (to_device(each, filters.device) for each in (packed.tokens, packed.offsets))
     lengths = offsets.diff()
     longest = max([1, *lengths.tolist()])
     inside = torch.arange(longest, device=lengths.device) < lengths[:, None]  # [reports, longest]
@@ -50,3 +56,17 @@ def reference_conv_pool(
         windows = functional.conv1d(signal, taps.transpose(1, 2))  # [reports, filters, longest]
         best.append(windows.masked_fill(~inside[:, None], -torch.inf).max(dim=2).values)
     return torch.cat(best, dim=1)
+
+
+def _with_triton(*arguments: Any) -> Tensor:
+    from hpctl.kernels import table_triton
+
+    return device_conv_pool(table_triton, *arguments)
+
+
+BACK_ENDS: dict[str, BackEnd] = {
+    "reference": reference_conv_pool,
+    "numba": FastConvPool.apply,
+    "torch": partial(device_conv_pool, table_torch),
+    "triton": _with_triton,
+}

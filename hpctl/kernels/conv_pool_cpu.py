@@ -1,4 +1,4 @@
-"""The fast convolution-and-pool: no padding, and a backward pass through the winners alone."""
+"""Convolution-and-pool on a CPU: no padding, and a backward pass through the winners alone."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hpctl.kernels.jit import jit, share_out, share_range
+from hpctl.kernels.packing import Packed
 from hpctl.kernels.simd import LANES
 from hpctl.kernels.windows import spare_rows, tile_kernel
 
@@ -23,16 +24,13 @@ SparseRows = tuple[Longs, Integers, Floats]
 class Windows(NamedTuple):
     best: Floats  # [reports, columns]
     winners: Integers  # where in slots each best window starts; -1 in a report with no tokens
-    bounds: Longs  # [reports, 2] into slots
-    slots: Integers  # each token's row of vectors
-    words: Longs  # the distinct words
-    vectors: Floats  # a zero row, then theirs
+    vectors: Floats  # a zero row, then the distinct words'
 
 
 def best_windows(
-    table: Floats, weights: Floats, widths: tuple[int, ...], tokens: Longs, offsets: Longs
+    table: Floats, weights: Floats, widths: tuple[int, ...], packed: Packed
 ) -> Windows:
-    words, slots, bounds = _number_tokens(tokens, offsets, len(table), max(widths))
+    words, slots, bounds = packed.host_words, packed.slots.numpy(), packed.bounds.numpy()
     # Row 0 is the zero vector that lies beyond the ends of reports.
     distinct = len(words) + 1
     vectors = np.empty((distinct + spare_rows(widths), table.shape[1]), np.float32)
@@ -52,7 +50,7 @@ def best_windows(
 
     widest_first = sorted(range(len(widths)), key=lambda k: -widths[k])
     share_out(fill, [(k, first) for k in widest_first for first in range(0, count, LANES)])
-    return Windows(best, winners, bounds, slots, words, vectors)
+    return Windows(best, winners, vectors)
 
 
 class FastConvPool(torch.autograd.Function):
@@ -62,17 +60,18 @@ class FastConvPool(torch.autograd.Function):
         embeddings: Tensor,
         filters: Tensor,
         widths: tuple[int, ...],
-        tokens: Tensor,
-        offsets: Tensor,
+        packed: Packed,
+        _: torch.dtype,
     ) -> Tensor:
         table, weights = embeddings.detach().numpy(), filters.detach().contiguous().numpy()
-        found = best_windows(table, weights, widths, tokens.numpy(), offsets.numpy())
-        ctx.state = (table.shape, weights, np.array(widths), found)
+        found = best_windows(table, weights, widths, packed)
+        ctx.state = (table.shape, weights, np.array(widths), found, packed)
         return torch.from_numpy(found.best)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
-        shape, weights, widths, (_, winners, _, slots, words, vectors) = ctx.state
+        shape, weights, widths, (_, winners, vectors), packed = ctx.state
+        words, slots = packed.host_words, packed.slots.numpy()
         # Both gradients are one sparse matrix, [filter and tap, distinct token], times a dense one.
         by_tap = _winning_taps(gradients[0].contiguous().numpy(), winners, slots, widths)
         touched, by_token = _transpose(*by_tap, len(words) + 1)
@@ -83,34 +82,6 @@ class FastConvPool(torch.autograd.Function):
             rows, row_gradient, shape, is_coalesced=True, check_invariants=False
         )
         return embedding_gradient, filter_gradient, None, None, None
-
-
-@jit
-def _number_tokens(
-    tokens: Longs, offsets: Longs, word_count: int, gap: int
-) -> tuple[Longs, Integers, Longs]:
-    """The distinct words in order; each token's place among them, from 1; each report's bounds."""
-    place = np.zeros(word_count, np.int32)
-    for token in tokens:
-        if token < 0 or token >= word_count:
-            raise IndexError("a token is outside the vocabulary")
-        place[token] = 1
-    words = np.empty(min(word_count, len(tokens)), np.int64)
-    distinct = 0
-    for word in range(word_count):
-        if place[word]:
-            words[distinct] = word
-            distinct += 1
-            place[word] = distinct
-    reports = len(offsets) - 1
-    slots = np.zeros(len(tokens) + gap * (reports + 1), np.int32)
-    bounds = np.empty((reports, 2), np.int64)
-    for report in range(reports):
-        shift = gap * (report + 1)
-        bounds[report, 0], bounds[report, 1] = offsets[report] + shift, offsets[report + 1] + shift
-        for t in range(offsets[report], offsets[report + 1]):
-            slots[t + shift] = place[tokens[t]]
-    return words[:distinct], slots, bounds
 
 
 @jit

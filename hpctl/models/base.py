@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hpctl.config.models import ModelSection
+from hpctl.kernels.choice import choose_kernel
 from hpctl.kernels.jit import set_kernel_threads
+from hpctl.kernels.packing import to_device
 from hpctl.streams import generator
 from hpctl.text.vocabulary import Vocabulary
 
@@ -67,9 +69,16 @@ class Model(nn.Module, ABC):
         super().__init__()
         self.terms = terms
 
+    def stage(self, batch: Any) -> Any:
+        """The host's work on a batch. It reads no weight, so a thread may do it steps ahead."""
+        return batch
+
     @abstractmethod
-    def loss(self, batch: Any) -> Tensor:
+    def staged_loss(self, staged: Any) -> Tensor:
         """Summed over the batch, so that parts of a batch add up."""
+
+    def loss(self, batch: Any) -> Tensor:
+        return self.staged_loss(self.stage(batch))
 
     @abstractmethod
     def predict(self, batch: Any) -> Any: ...
@@ -97,17 +106,17 @@ class Model(nn.Module, ABC):
         return next(self.parameters()).device
 
     @property
-    def fast(self) -> bool:
-        return self.settings.kernel == "auto" and self.device.type == "cpu"
+    def kernel(self) -> str:
+        return choose_kernel(self.settings, self.device)["name"]
 
     def use_threads(self, threads: int) -> None:
-        # Beside the fast kernels torch has little to do, and its idle threads would spin.
-        torch.set_num_threads(1 if self.fast else threads)
+        # Beside numba's kernels torch has little to do, and its idle threads would spin.
+        torch.set_num_threads(1 if self.kernel == "numba" else threads)
         set_kernel_threads(threads)
 
     def tensor(self, array: NDArray[Any] | None) -> Tensor:
         assert array is not None
-        return torch.from_numpy(array).to(self.device)
+        return to_device(array, self.device)
 
     def _state(self, layers: Collection[str] | None) -> dict[str, Tensor]:
         state = self.state_dict().items()

@@ -22,6 +22,8 @@ from hpctl.version import __version__
 
 MANIFEST = "manifest.json"
 _WEIGHTS, _VOCABULARY, _LABELS = "weights.safetensors", "vocabulary.json", "labels.json"
+# Settings that suited the machine that trained a model, and that its user need not share.
+_OF_THE_MACHINE = ("kernel", "precision")
 _MODELS: dict[str, Any] = {"mtcnn": MTCNN, "bilstm-crf": Tagger}
 
 
@@ -98,9 +100,12 @@ def load_bundle(folder: Path) -> Model:
                     f"{folder / name} is damaged. Restore it, or delete its arm to train "
                     "that again."
                 )
-        settings = section_for(manifest["model"]).model_validate(
-            manifest["model"], context={"folder": folder}
-        )
+        kept = {
+            key: value
+            for key, value in dict(manifest["model"]).items()
+            if key not in _OF_THE_MACHINE
+        }
+        settings = section_for(kept).model_validate(kept, context={"folder": folder})
         words, labels = (
             json.loads((folder / name).read_bytes()) for name in (_VOCABULARY, _LABELS)
         )

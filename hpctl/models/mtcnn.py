@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,10 +14,19 @@ from torch.nn import functional
 from hpctl.config.models import MTCNNSettings
 from hpctl.kernels.conv_pool import conv_pool
 from hpctl.kernels.conv_pool_cpu import best_windows
+from hpctl.kernels.packing import Packed, pack
 from hpctl.models.base import AxisNames, Model, Scores, Terms, f1_scores, glorot, uniform
 from hpctl.shards.batch import NO_LABEL, Batch
 from hpctl.streams import dropout_scales, generator
 from hpctl.text.tokens import TOKENISER
+
+
+class Staged(NamedTuple):
+    """A batch on the model's device."""
+
+    text: Packed
+    labels: Tensor | None
+    dropout: Tensor | None  # [reports, features]
 
 
 class MTCNN(Model):
@@ -61,41 +71,57 @@ class MTCNN(Model):
             "heads.bias": [classes],
         }
 
-    def forward(self, batch: Batch) -> tuple[Tensor, ...]:
-        """Each task's logits, [reports, classes]. A batch with random keys gets dropout."""
+    def _pack(self, batch: Batch, device: torch.device) -> Packed:
+        words, gap = len(self.terms.vocabulary), max(self.settings.widths)
+        return pack(batch.tokens, batch.offsets, words, gap, device)
+
+    def stage(self, batch: Batch) -> Staged:
+        """A batch with random keys gets dropout."""
+        labels, dropout = None if batch.labels is None else self.tensor(batch.labels), None
+        if batch.keys is not None:
+            features = len(self.convolution["bias"])
+            dropout = self.tensor(dropout_scales(batch.keys, features, self.settings.dropout))
+        return Staged(self._pack(batch, self.device), labels, dropout)
+
+    def _logits(self, staged: Staged) -> tuple[Tensor, ...]:
+        """Nothing here or in the loss may wait for the device, as ``item`` or a mask's rows do."""
         best = conv_pool(
             self.embedding["weight"],
             self.convolution["weight"],
             self.settings.widths,
-            self.tensor(batch.tokens),
-            self.tensor(batch.offsets),
-            fast=self.fast,
+            staged.text,
+            self.kernel,
+            self.settings.precision,
         )
         # The bias and the ReLU keep the order of windows, so they can follow the maximum.
         features = functional.relu(best + self.convolution["bias"])
-        if batch.keys is not None:
-            scales = dropout_scales(batch.keys, features.shape[1], self.settings.dropout)
-            features = features * self.tensor(scales)
+        if staged.dropout is not None:
+            features = features * staged.dropout
         logits = functional.linear(features, self.heads["weight"], self.heads["bias"])
         return tuple(logits.split(self.class_counts, dim=1))
 
-    def _loss(self, logits: Sequence[Tensor], batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> tuple[Tensor, ...]:
+        """Each task's logits, [reports, classes]."""
+        return self._logits(self.stage(batch))
+
+    def _loss(self, logits: Sequence[Tensor], staged: Staged) -> Tensor:
         """Every known label has the same weight, whatever its task."""
-        tasks = zip(logits, self.tensor(batch.labels).unbind(dim=1), strict=True)
+        assert staged.labels is not None
         losses = [
             functional.cross_entropy(*task, ignore_index=NO_LABEL, reduction="sum")
-            for task in tasks
+            for task in zip(logits, staged.labels.unbind(dim=1), strict=True)
         ]
         return torch.stack(losses).sum()
 
-    def loss(self, batch: Batch) -> Tensor:
-        return self._loss(self(batch), batch)
+    def staged_loss(self, staged: Staged) -> Tensor:
+        return self._loss(self._logits(staged), staged)
 
     def validation_sums(self, batch: Batch) -> list[float]:
         """The loss; then by task, each class's hits, and its count as a label or an answer."""
         assert batch.labels is not None
-        logits = self(batch)
-        sums = [self._loss(logits, batch).item()]
+        staged = self.stage(batch)
+        logits = self._logits(staged)
+        sums = [self._loss(logits, staged).item()]
         for each, labels in zip(logits, batch.labels.T, strict=True):
             if classes := each.shape[1]:
                 known = labels != NO_LABEL
@@ -128,8 +154,11 @@ class MTCNN(Model):
                 self.convolution["bias"],
             )
         )
-        found = best_windows(
-            embedding, weights, tuple(self.settings.widths), batch.tokens, batch.offsets
-        )
+        packed = self._pack(batch, torch.device("cpu"))
+        found = best_windows(embedding, weights, tuple(self.settings.widths), packed)
         widths = np.repeat(self.settings.widths, self.settings.filters)
-        return np.maximum(found.best + bias, 0), found.winners - found.bounds[:, :1], widths
+        return (
+            np.maximum(found.best + bias, 0),
+            found.winners - packed.bounds.numpy()[:, :1],
+            widths,
+        )

@@ -17,6 +17,7 @@ from hpctl.config.models import TaggerSettings
 from hpctl.kernels.bilstm import bilstm
 from hpctl.kernels.conv_pool import conv_pool
 from hpctl.kernels.crf import best_tags, negative_log_likelihood
+from hpctl.kernels.packing import pack
 from hpctl.models.base import AxisNames, Model, Scores, Terms, f1_scores, glorot, uniform
 from hpctl.models.pretrained import pretrained_for
 from hpctl.shards.batch import SentenceBatch, offsets_of
@@ -26,7 +27,7 @@ from hpctl.text.tags import spans_of, tag_names
 from hpctl.text.vocabulary import Vocabulary
 
 SPAN_TYPES = "types"  # the tagger's one entry among the labels
-_CHARACTER_WIDTHS, _CHARACTER_DIM, _WORD_END_BYTES = (3, 4, 5), 32, 16
+_WORD_END_BYTES = 16
 
 
 def forbidden_moves(tags: Sequence[str]) -> Tensor:
@@ -56,17 +57,22 @@ class Tagger(Model):
         self.pretrained = pretrained_for(settings)
         features, hidden = self.pretrained.dim, settings.hidden_dim
         if settings.learns_features:
-            filters, dim = settings.character_filters, settings.embedding_dim
-            features += dim + filters * len(_CHARACTER_WIDTHS)
+            spelling, dim = settings.convolution, settings.embedding_dim
+            features += dim + spelling.filters * len(spelling.widths)
             self.embedding = nn.ParameterDict(
                 {"weight": uniform(seed, "words", 0.2, len(terms.vocabulary), dim)}
             )
             # Characters are bytes of UTF-8, so there is no alphabet to agree on or to leak.
             self.characters = nn.ParameterDict(
                 {
-                    "bytes": uniform(seed, "bytes", 0.5, 256, _CHARACTER_DIM),
+                    "bytes": uniform(seed, "bytes", 0.5, 256, spelling.dim),
                     "weight": uniform(
-                        seed, "characters", 0.1, filters, sum(_CHARACTER_WIDTHS), _CHARACTER_DIM
+                        seed,
+                        "characters",
+                        0.1,
+                        spelling.filters,
+                        sum(spelling.widths),
+                        spelling.dim,
                     ),
                 }
             )
@@ -85,6 +91,11 @@ class Tagger(Model):
         self._forbidden = forbidden_moves(self.tags)
         if settings.crf:
             self.crf = nn.ParameterDict({"moves": torch.zeros(self._forbidden.shape)})
+
+    @property
+    def fast(self) -> bool:
+        """Whether the BiLSTM and the CRF take their compiled forms."""
+        return self.kernel == "numba"
 
     def axis_names(self) -> AxisNames:
         states = [*self.tags, "edge"]
@@ -112,14 +123,10 @@ class Tagger(Model):
         spellings = [
             each[:_WORD_END_BYTES] + each[_WORD_END_BYTES:][-_WORD_END_BYTES:] for each in spellings
         ]
-        by_form = conv_pool(
-            self.characters["bytes"],
-            self.characters["weight"],
-            _CHARACTER_WIDTHS,
-            self.tensor(np.frombuffer(b"".join(spellings), np.uint8).astype(np.int64)),
-            self.tensor(offsets_of(map(len, spellings))),
-            fast=self.fast,
-        )
+        table, widths = self.characters["bytes"], self.settings.convolution.widths
+        spelt = np.frombuffer(b"".join(spellings), np.uint8).astype(np.int64)
+        packed = pack(spelt, offsets_of(map(len, spellings)), len(table), max(widths), self.device)
+        by_form = conv_pool(table, self.characters["weight"], widths, packed, self.kernel)
         by_word = functional.embedding(self.tensor(words), self.embedding["weight"], sparse=True)
         return [by_word, by_form.index_select(0, self.tensor(batch.form_of))]
 
@@ -165,8 +172,8 @@ class Tagger(Model):
             for tag in best_tags(emissions, self._moves(), torch.from_numpy(batch.offsets)).tolist()
         ]
 
-    def loss(self, batch: SentenceBatch) -> Tensor:
-        return self._loss(self(batch), batch)
+    def staged_loss(self, staged: SentenceBatch) -> Tensor:
+        return self._loss(self(staged), staged)
 
     @torch.no_grad()
     def predict(self, batch: SentenceBatch) -> list[str]:

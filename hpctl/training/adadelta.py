@@ -24,8 +24,9 @@ def _rows_of(gradient: Tensor) -> tuple[Tensor, Tensor]:
     if not gradient.is_sparse:
         values = _as_rows(gradient).contiguous()
         return torch.arange(len(values), device=values.device), values
-    # Autograd forgets that a gradient was coalesced, and checking costs less than doing it again.
-    if not (gradient._indices()[0].diff() > 0).all():
+    # Coalescing waits for the device, unless the gradient is marked as coalesced already.
+    # `torch.autograd.grad` keeps a kernel's mark. `backward` drops it, which a CPU can check for.
+    if not (gradient.is_cpu and (gradient._indices()[0].diff() > 0).all()):
         gradient = gradient.coalesce()
     return gradient._indices()[0], gradient._values()
 
@@ -56,7 +57,7 @@ class LazyAdadelta:
         ):
             assert parameter.grad is not None
             rows, gradient = _rows_of(parameter.grad)
-            decay = rho ** (step - 1 - visited[rows]).to(gradient.dtype)
-            visited[rows] = step
+            decay = torch.pow(rho, (step - 1 - visited[rows]).to(gradient.dtype))
+            visited.index_fill_(0, rows, step)
             weights = _as_rows(parameter.detach())
             adadelta_rows(weights, squares, updates, rows, gradient, decay, (rate, rho, epsilon))

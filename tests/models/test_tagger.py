@@ -37,9 +37,10 @@ def batch_of(model, sentences=SENTENCES, **fields):
 
 
 @pytest.mark.parametrize("crf", [True, False])
-def test_the_fast_model_matches_plain_pytorch(crf):
+@pytest.mark.parametrize("fast", ["auto", "torch"])
+def test_the_fast_model_matches_plain_pytorch(crf, fast):
     results = []
-    for kernel in ("auto", "reference"):
+    for kernel in (fast, "reference"):
         model = tagger(kernel=kernel, crf=crf)
         batch = batch_of(model, labels=np.array(TAGS), keys=np.arange(3, dtype=np.uint64))
         loss = model.loss(batch)

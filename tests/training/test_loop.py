@@ -71,7 +71,7 @@ def north(finished):
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("kernel", ["auto", "reference"])
+@pytest.mark.parametrize("kernel", ["auto", "torch", "reference"])
 def test_weights_after_many_steps_match_torch_adadelta(north, kernel):
     terms, examples = north
     model = MTCNN(MTCNNSettings(embedding_dim=10, filters=18, kernel=kernel), terms, seed=3)

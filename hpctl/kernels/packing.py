@@ -1,0 +1,91 @@
+"""The host's part of a convolution: number the distinct tokens, and send them to the device."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hpctl.kernels.jit import jit
+
+Integers = NDArray[np.int32]
+Longs = NDArray[np.int64]
+
+
+class Packed(NamedTuple):
+    """Reports as every back end takes them. The arrays are on the host, the tensors are not."""
+
+    tokens: Longs
+    offsets: Longs  # [reports + 1]
+    host_words: Longs  # the distinct tokens, in order
+    words: Tensor  # the same
+    # Each token's place among the words, from 1. A gap of zeros lies before and after each report.
+    slots: Tensor
+    bounds: Tensor  # [reports, 2] into slots
+    # [runs, 3]: reports cut into runs of up to run_length tokens: first slot, last slot, report.
+    runs: Tensor
+    run_length: int
+    nowhere: int  # where the last gap starts. A window there covers no token
+
+
+def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    """Start a copy, and do not wait for it. The device's later work queues behind it."""
+    tensor = torch.from_numpy(array)
+    if device.type != "cuda":
+        # Other devices' copies may still be reading the array after it is freed.
+        return tensor.to(device)
+    with torch.cuda.device(device):  # or a new thread would pin through the node's first GPU
+        return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def pack(tokens: Longs, offsets: Longs, word_count: int, gap: int, device: torch.device) -> Packed:
+    """``gap`` is the widest filter's width."""
+    # Never cleared, so that a step's time does not grow with the vocabulary.
+    places = np.empty(word_count, np.int32)
+    words = np.sort(_distinct(tokens, places))
+    run_length = min(64, 1 + len(tokens) // len(offsets))
+    slots, bounds, runs = _lay_out(tokens, offsets, words, places, gap, run_length)
+    sent = [to_device(array, device) for array in (words, slots, bounds, runs)]
+    return Packed(
+        tokens, offsets, words, sent[0], sent[1], sent[2], sent[3], run_length, len(slots) - gap
+    )
+
+
+@jit
+def _distinct(tokens: Longs, places: Integers) -> Longs:
+    """``places`` may hold anything: an entry counts only if the list of words points back at it."""
+    words, count = np.empty(len(tokens), np.int64), 0
+    for token in tokens:
+        if token < 0 or token >= len(places):
+            raise IndexError("a token is outside the vocabulary")
+        place = places[token]
+        if place < 0 or place >= count or words[place] != token:
+            words[count], places[token] = token, count
+            count += 1
+    return words[:count]
+
+
+@jit
+def _lay_out(
+    tokens: Longs, offsets: Longs, words: Longs, places: Integers, gap: int, run_length: int
+) -> tuple[Integers, Longs, Longs]:
+    for place in range(len(words)):
+        places[words[place]] = place + 1
+    reports, count = len(offsets) - 1, 0
+    slots = np.zeros(len(tokens) + gap * (reports + 1), np.int32)
+    bounds = np.empty((reports, 2), np.int64)
+    runs = np.empty((len(tokens) // run_length + reports, 3), np.int64)
+    for report in range(reports):
+        shift = gap * (report + 1)
+        start, stop = offsets[report] + shift, offsets[report + 1] + shift
+        bounds[report, 0], bounds[report, 1] = start, stop
+        for t in range(start, stop):
+            slots[t] = places[tokens[t - shift]]
+        for t in range(start, stop, run_length):
+            runs[count, 0], runs[count, 1] = t, min(t + run_length, stop) - 1
+            runs[count, 2] = report
+            count += 1
+    return slots, bounds, runs[:count]
