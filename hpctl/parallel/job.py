@@ -6,6 +6,7 @@ import os
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -13,43 +14,63 @@ from typing import NoReturn
 from hpctl.errors import UserError
 from hpctl.events import say
 from hpctl.parallel.group import Group, SharedError, wait_until
-
-_RANK_VARIABLES = (
-    "PMI_RANK",
-    "PMIX_RANK",
-    "OMPI_COMM_WORLD_RANK",
-    "PALS_RANKID",
-    "MV2_COMM_WORLD_RANK",
-    "JSM_NAMESPACE_RANK",
-)
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+from hpctl.parallel.launchers import OPEN_MPI, Launcher, find_launcher
 
 
 def under_launcher() -> bool:
-    # A Slurm step of one task may be just an interactive shell.
-    in_step = os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1"
-    return in_step or any(name in os.environ for name in _RANK_VARIABLES)
+    return find_launcher() is not None
+
+
+def _refuse(launcher: Launcher, problem: str) -> NoReturn:
+    if not is_speaker():
+        time.sleep(3)  # a launcher ends every rank when one exits, and the speaker may be slower
+    raise UserError(f"{problem} {launcher.cure}")
 
 
 def _join() -> Group:
-    if not under_launcher():
+    launcher = find_launcher()
+    if not launcher:
         return Group()
     try:
+        import mpi4py
+
+        if "mpi4py.MPI" not in sys.modules:
+            mpi4py.rc(initialize=False, finalize=True)
         from mpi4py import MPI
     except (ImportError, RuntimeError):
         raise UserError(
             "mpi4py cannot load an MPI library. On a cluster, load its MPI module; on a laptop, "
             "install hpctl with its `mpich` extra."
         ) from None
-    for name in _SIZE_VARIABLES:
-        if MPI.COMM_WORLD.size == 1 and os.environ.get(name, "1") != "1":
-            raise UserError(
-                f"The launcher started {os.environ[name]} ranks, but MPI has each of them "
-                "alone, and "
-                "they would overwrite each other. Use the mpiexec of the MPI that mpi4py loads, or "
-                "give srun --mpi=pmi2."
-            )
+    if not MPI.Is_initialized():
+        if launcher.kind == OPEN_MPI and "MPICH" in mpi_library():  # it would abort as it starts
+            _refuse(launcher, f"{launcher.kind} started the ranks, but mpi4py loads MPICH.")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "suspicious MPI")  # refused below, once
+            MPI.Init_thread(MPI.THREAD_MULTIPLE)
+    if MPI.COMM_WORLD.size == 1 and not launcher.is_lone:
+        count = launcher.ranks if launcher.ranks > 1 else "several"
+        _refuse(
+            launcher,
+            f"{launcher.kind} started {count} ranks, but {mpi_library()} has each of them alone, "
+            "and they would overwrite each other.",
+        )
     return Group(MPI.COMM_WORLD.Dup())
+
+
+def mpi_library() -> str:
+    """Its name and version. Only under a launcher."""
+    from mpi4py import MPI
+
+    name, version = MPI.get_vendor()
+    return f"{name} {'.'.join(map(str, version))}"
+
+
+def threads_may_call_mpi() -> bool:
+    """Only under a launcher."""
+    from mpi4py import MPI
+
+    return MPI.Query_thread() == MPI.THREAD_MULTIPLE
 
 
 def _abort(world: Group, notices: Group, message: str, status: int) -> NoReturn:
@@ -98,7 +119,8 @@ def job() -> Iterator[Group]:
 def is_speaker() -> bool:
     """Whether this is the one rank that prints what all of them know."""
     mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is not None and mpi.COMM_WORLD.size > 1:
+    if mpi is not None and mpi.Is_initialized() and mpi.COMM_WORLD.size > 1:
         return bool(mpi.COMM_WORLD.Get_rank() == 0)
-    ranks = (os.environ.get(name) for name in (*_RANK_VARIABLES, "SLURM_PROCID"))
-    return not under_launcher() or next(filter(None, ranks), "0") == "0"
+    launcher = find_launcher()
+    # Where the launcher gives no count, rank 0 cannot know that there are others.
+    return not launcher or launcher.rank == 0 or launcher.rank == launcher.ranks == 1

@@ -17,9 +17,18 @@ from hpctl.events import TERMINAL_VARIABLE
 _SHARING_CORES = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "OMPI_MCA_mpi_yield_when_idle": "1"}
 
 
+def _mpiexec() -> str | None:
+    """One beside this Python wins, since mpi4py loads its library unless told to load another."""
+    own, path = sysconfig.get_path("scripts"), os.get_exec_path()
+    library = os.environ.get("MPI4PY_LIBMPI", sys.prefix)
+    others = [folder for folder in path if folder != own]
+    folders = [own, *others] if library.startswith(sys.prefix) else [*others, own]
+    return shutil.which("mpiexec", path=os.pathsep.join(folders))
+
+
 def launcher_command(ranks: int) -> list[str]:
-    """``mpiexec`` and its options. One beside this Python wins, since mpi4py loads its library."""
-    mpiexec = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
+    """``mpiexec`` and its options."""
+    mpiexec = _mpiexec()
     if not mpiexec:
         raise UserError(
             "-n needs mpiexec, and none was found. Install hpctl with its `mpich` extra, or load "
@@ -37,6 +46,4 @@ def become_launcher(ranks: int, arguments: Sequence[str]) -> NoReturn:
     """Replace this process with ``ranks`` ranks of ``hpctl arguments``."""
     command = [*launcher_command(ranks), sys.executable, "-m", "hpctl", *arguments]
     terminal = {TERMINAL_VARIABLE: "1"} if sys.stderr.isatty() else {}
-    # A laptop's host name often resolves to nothing that Gloo can listen on.
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    os.execve(command[0], command, {**_SHARING_CORES, **loopback, **terminal, **os.environ})
+    os.execve(command[0], command, {**_SHARING_CORES, **terminal, **os.environ})

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import socket
 from collections.abc import Sequence
 
+from hpctl.parallel.cores import node_limit, own_cores, rank_limit
 from hpctl.parallel.group import Group
 
 
@@ -18,14 +18,9 @@ def deal_groups(ranks: int, registries: int) -> list[range]:
     ]
 
 
-def _own_cores() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
-
-
-def available_cores() -> int:
-    return len(_own_cores())
+def available_cores(rivals: int = 1, neighbours: int = 1) -> int:
+    """A rank's threads, of ``neighbours`` at work on its node and ``rivals`` on its own cores."""
+    return max(1, int(min(len(own_cores()) / rivals, node_limit() / neighbours, rank_limit())))
 
 
 class Layout:
@@ -36,7 +31,7 @@ class Layout:
         self.ranks_of = dict(zip(self.registries, groups, strict=True))
         self.own = [name for name in self.registries if world.rank in self.ranks_of[name]]
         self.group = world.split(self.leader_of(self.own[0]))
-        places = world.gather([socket.gethostname(), _own_cores()])
+        places = world.gather([socket.gethostname(), own_cores()])
         self.hosts = [host for host, _ in places]
         host, self._cores = places[world.rank]
         self._neighbours = {r: cores for r, (h, cores) in enumerate(places) if h == host}
@@ -51,8 +46,6 @@ class Layout:
     def threads(self, all_at_work: bool) -> int:
         """This rank's share of its cores, when its group works alone or all groups work at once."""
         working = range(self.world.size) if all_at_work else self.ranks_of[self.own[0]]
-        rivals = sum(
-            rank in working and not set(cores).isdisjoint(self._cores)
-            for rank, cores in self._neighbours.items()
-        )
-        return max(1, len(self._cores) // rivals)
+        neighbours = [cores for rank, cores in self._neighbours.items() if rank in working]
+        rivals = sum(not set(cores).isdisjoint(self._cores) for cores in neighbours)
+        return available_cores(rivals, len(neighbours))

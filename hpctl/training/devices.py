@@ -5,20 +5,21 @@ from __future__ import annotations
 import torch
 
 from hpctl.errors import UserError
+from hpctl.parallel.gpus import COLLECTIVES, device_kind
 
 
 def choose_device(wanted: str, node_rank: int) -> torch.device:
-    """The ranks of a node are dealt over its GPUs, unless ``wanted`` gives an index."""
-    if wanted == "auto":
-        wanted = "cuda" if torch.cuda.is_available() else "cpu"
+    """The ranks of a node are dealt over the GPUs that they see, unless ``wanted`` has an index."""
+    name = device_kind(wanted) if wanted == "auto" else wanted
     try:
-        device = torch.device(wanted)
-        if device.type in ("cuda", "xpu"):
+        device = torch.device(name)
+        if device.type in COLLECTIVES:
             gpus = getattr(torch, device.type)
             if device.index is None:
                 device = torch.device(device.type, node_rank % max(1, gpus.device_count()))
             gpus.set_device(device)
         torch.zeros(1, device=device).tolist()
     except Exception:  # each back end has its own way to say that it is absent
-        raise UserError(f"train.device: torch cannot use '{wanted}' here. Try auto.") from None
+        cure = "Load the GPU's modules, or try cpu" if wanted == "auto" else "Try auto"
+        raise UserError(f"train.device: torch cannot use '{name}' here. {cure}.") from None
     return device
