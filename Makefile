@@ -19,6 +19,7 @@ lint: .venv/installed-dev
 
 docs: .venv/installed
 	$(BIN)/python docs/write_config_reference.py
+	$(BIN)/python jobs/write_scripts.py
 
 # Without a compiler the Horovod tests are skipped, except in CI, where a skip fails.
 horovod: .venv/installed-dev

@@ -5,11 +5,11 @@ from __future__ import annotations
 import io
 import sys
 
-from hpctl.cli import predicting, privacy, scoring, starters, study
+from hpctl.cli import cluster, predicting, privacy, scoring, starters, study
 from hpctl.cli.common import app
 from hpctl.errors import UserError
 
-__all__ = ["main", "predicting", "privacy", "scoring", "starters", "study"]
+__all__ = ["cluster", "main", "predicting", "privacy", "scoring", "starters", "study"]
 
 
 def main() -> None:

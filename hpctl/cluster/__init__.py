@@ -1,0 +1,1 @@
+"""Batch jobs: site profiles, checks before queueing, job scripts, and the doctor."""

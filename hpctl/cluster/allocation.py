@@ -1,0 +1,92 @@
+"""What a job asks of a site, checked against the site's limits."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from hpctl.cluster.durations import show_duration
+from hpctl.cluster.site import Limit, Site
+from hpctl.errors import UserError, did_you_mean
+from hpctl.events import say
+
+_LONGEST_USUAL_MARGIN_S = 300
+
+
+@dataclass(frozen=True)
+class Allocation:
+    nodes: int
+    ranks_per_node: int
+    queue: str | None
+    seconds: int
+    margin: int  # how long before the end hpctl is told to stop
+
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.ranks_per_node
+
+
+def _spread(site: Site, nodes: int | None, ranks: int | None) -> tuple[int, int]:
+    """Nodes, and ranks on each."""
+    most = site.ranks_per_node
+    if ranks is None:
+        return nodes or 1, most or 1
+    nodes = nodes or math.ceil(ranks / (most or ranks))
+    if most and ranks > nodes * most:
+        raise UserError(
+            f"A node of this site takes {most} ranks, so {ranks} ranks need --nodes "
+            f"{math.ceil(ranks / most)}."
+        )
+    if ranks % nodes:
+        raise UserError(
+            f"{ranks} ranks do not spread evenly over {nodes} nodes. Give -n "
+            f"{nodes * math.ceil(ranks / nodes)}, or another --nodes."
+        )
+    return nodes, ranks // nodes
+
+
+def _limit(site: Site, queue: str, nodes: int) -> Limit | None:
+    return next((limit for limit in site.queues[queue] if limit.takes_nodes(nodes)), None)
+
+
+def _queue(site: Site, nodes: int, seconds: int) -> str | None:
+    """The one that was named, or the site's first for this many nodes."""
+    if not site.queues:
+        return site.queue
+    limits = {name: _limit(site, name, nodes) for name in site.queues}
+    queue = site.queue or next((name for name in limits if limits[name]), next(iter(limits)))
+    if queue not in limits:  # a reservation, or newer than the profile
+        hint = did_you_mean(queue, limits)
+        say(f"The site lists no queue {queue}, so its limits are not checked.{hint}")
+        return queue
+    fitting = [name for name, limit in limits.items() if limit and limit.takes_time(seconds)]
+    other = f", or --queue {fitting[0]}" if fitting else ""
+    if not (limit := limits[queue]):
+        sizes = ", ".join(
+            f"{each.min_nodes} to {each.max_nodes or 'any number'}" for each in site.queues[queue]
+        )
+        raise UserError(
+            f"Queue {queue} takes {sizes} nodes, not {nodes}. Give another --nodes{other}."
+        )
+    if limit.max_time and seconds > limit.max_time:
+        longest = show_duration(limit.max_time)
+        raise UserError(
+            f"Queue {queue} gives a job of this size at most {longest}. Give --time {longest}"
+            f"{other}. A study that needs longer requeues itself."
+        )
+    if limit.min_time and seconds < limit.min_time:
+        shortest = show_duration(limit.min_time)
+        raise UserError(f"Queue {queue} needs at least {shortest}. Give --time {shortest}{other}.")
+    return queue
+
+
+def allocate(site: Site, nodes: int | None, ranks: int | None) -> Allocation:
+    nodes, ranks_per_node = _spread(site, nodes, ranks)
+    seconds = 60 * math.ceil(site.time / 60)  # schedulers count minutes
+    margin = site.margin or min(_LONGEST_USUAL_MARGIN_S, seconds // 5)
+    if margin >= seconds:
+        raise UserError(
+            f"The site's margin of {show_duration(margin)} leaves no time to work. Give a longer "
+            "--time."
+        )
+    return Allocation(nodes, ranks_per_node, _queue(site, nodes, seconds), seconds, margin)

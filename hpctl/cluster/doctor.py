@@ -1,0 +1,199 @@
+"""Checking, on a job's own ranks, what a study will need of them."""
+
+from __future__ import annotations
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from hpctl.cluster.filesystem import check_folder, check_stage
+from hpctl.errors import UserError
+from hpctl.events import say
+from hpctl.parallel.allreduce import (
+    NOT_INSTALLED,
+    choose_backend,
+    collectives,
+    horovod_fault,
+    open_allreduce,
+)
+from hpctl.parallel.gpus import COLLECTIVES, each_has_own_gpu
+from hpctl.parallel.group import Group, SharedError
+from hpctl.parallel.job import mpi_library, threads_may_call_mpi
+from hpctl.parallel.launchers import find_launcher
+from hpctl.parallel.layout import Layout
+from hpctl.training.devices import choose_device
+
+PATIENCE_S = 120.0
+_MESSAGE_BYTES, _SUMS, _HOSTS_SHOWN = 1 << 24, 3, 8
+_MPI_CURE = "Ask the site whether MPI works between these nodes, or leave the faulty one out."
+_CURES = {
+    "torch": "Set GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME to the interface that joins the hosts.",
+    "horovod": "Build it again with jobs/build_horovod.sh, or set train.allreduce to torch.",
+}
+
+
+@contextmanager
+def _ends_job_on_trouble(world: Group, name: str, cure: str) -> Iterator[None]:
+    """Ranks cannot agree on a failure of the network, so the one that meets it ends the job."""
+
+    def give_up() -> None:
+        say(f"FAILED {name}: no answer in {PATIENCE_S:.0f} s. {cure}")
+        time.sleep(0.3)  # for the launcher to pass that on
+        os._exit(1)
+
+    timer = threading.Timer(PATIENCE_S + (0 if world.is_leader else 5), give_up)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    except (RuntimeError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{name} failed on {socket.gethostname()}: {cause}\n{cure}") from None
+    finally:
+        timer.cancel()
+
+
+def _rate(size: int, seconds: float) -> str:
+    return f"{size / seconds / 1e6:,.0f} MB/s"
+
+
+class Doctor:
+    """Each check returns what it found, or raises a `SharedError` with the cure."""
+
+    def __init__(self, world: Group, wanted_device: str) -> None:
+        self._world, self._wanted = world, wanted_device
+        self._layout = Layout(world, ["all"])
+        self._device = torch.device("cpu")
+        self.failures = 0
+
+    def _run(self, name: str, check: Callable[[], str], cure: str = _MPI_CURE) -> None:
+        try:
+            with _ends_job_on_trouble(self._world, name, cure):
+                line = f"ok     {name}: {check()}"
+        except SharedError as error:
+            line = f"FAILED {name}: {error}"
+            self.failures += 1
+        if self._world.is_leader:
+            print(line.replace("\n", "\n       "), flush=True)
+
+    def examine(self, folder: Path) -> None:
+        world = self._world
+        self._run("launcher", self._launcher)
+        if find_launcher():
+            self._run("MPI threads", self._thread_level)
+        self._run("devices", self._devices, "Ask the site to look at this node's GPUs.")
+        disks = "Ask the site to look at this file system."
+        self._run("folder", partial(check_folder, world, folder), disks)
+        if stage := os.environ.get("HPCTL_STAGE"):
+            self._run("staging", partial(check_stage, world, Path(stage)), disks)
+        if world.size > 1:
+            self._run("ring", self._ring)
+            self._run("torch allreduce", partial(self._allreduce, "torch"), _CURES["torch"])
+            self._run("Horovod", self._horovod, _CURES["horovod"])
+
+    def _launcher(self) -> str:
+        launcher = find_launcher()
+        if not launcher:
+            return "none, so this is one rank. To check MPI, give -n 2 or use the site's launcher."
+        libraries = sorted(set(self._world.gather(mpi_library())))
+        if len(libraries) > 1:
+            raise SharedError(
+                f"the ranks load {' and '.join(libraries)}. Load the same modules on every node."
+            )
+        return f"{launcher.kind} and {libraries[0]} agree on {self._world.size} ranks"
+
+    def _thread_level(self) -> str:
+        if not all(self._world.gather(threads_may_call_mpi())):
+            raise SharedError(
+                "MPI does not give MPI_THREAD_MULTIPLE. On a Cray, export "
+                "MPICH_MAX_THREAD_SAFETY=multiple; elsewhere load an MPI built with threads."
+            )
+        return "MPI_THREAD_MULTIPLE"
+
+    def _devices(self) -> str:
+        world, layout = self._world, self._layout
+        device = self._device = world.each(lambda: choose_device(self._wanted, layout.node_rank))
+        on_gpu = device.type in COLLECTIVES
+        model = f" ({getattr(torch, device.type).get_device_name(device)})" if on_gpu else ""
+        own = f"rank {world.rank} on {socket.gethostname()}: {device}{model}"
+        places = world.gather(f"{own}, threads: {layout.threads(all_at_work=True)}")
+        with_gpu = world.gather(on_gpu)
+        if any(with_gpu) and not all(with_gpu):
+            raise SharedError(
+                f"only some ranks have a GPU ({places[with_gpu.index(False)]}). Ask for one a "
+                "rank, or leave that node out."
+            )
+        hosts = list(dict.fromkeys(layout.hosts))
+        shown = set(hosts[:_HOSTS_SHOWN])
+        lines = [place for place, host in zip(places, layout.hosts, strict=True) if host in shown]
+        if len(hosts) > len(shown):
+            lines.append(f"and {len(hosts) - len(shown)} more hosts")
+        if on_gpu and not each_has_own_gpu(world, device):
+            lines.append("Ranks share GPUs, so sums go through host memory. Start one a GPU.")
+        return "\n".join(lines)
+
+    def _ring(self) -> str:
+        """Each rank passes a model's worth of bytes to the next: the even ranks, then the odd."""
+        world = self._world
+        before, after = (world.rank - 1) % world.size, (world.rank + 1) % world.size
+
+        def message(rank: int) -> bytes:
+            return rank.to_bytes(4, "big") * (_MESSAGE_BYTES // 4)
+
+        own, received, seconds = message(world.rank), b"", 0.0
+        # With an odd count the last rank's neighbour is even too, so it has a turn of its own.
+        turns = [2 if rank == world.size - 1 else rank % 2 for rank in (world.rank, before)]
+        for turn in range(3):
+            world.barrier()
+            if turn == turns[0]:
+                world.send(own, after)
+            if turn == turns[1]:
+                start = time.perf_counter()
+                received = world.receive(before)
+                seconds = time.perf_counter() - start
+        intact = world.gather(received == message(before))
+        if not all(intact):
+            host = self._layout.hosts[intact.index(False)]
+            raise SharedError(f"a message reached {host} damaged. {_MPI_CURE}")
+        times = world.gather(seconds)
+        slowest = times.index(max(times))
+        return (
+            f"{_rate(_MESSAGE_BYTES, max(times))} on the slowest link, into rank {slowest} on "
+            f"{self._layout.hosts[slowest]}"
+        )
+
+    def _allreduce(self, backend: str) -> str:
+        world, right, times = self._world, True, []
+        with open_allreduce(world, backend, self._device) as allreduce:
+            for _ in range(_SUMS):
+                buffer = torch.full(
+                    [_MESSAGE_BYTES // 4], world.rank % 7 + 1.0, device=self._device
+                )
+                world.barrier()
+                start = time.perf_counter()
+                allreduce(buffer)
+                buffer[0].item()  # a GPU has finished once it gives a value
+                times.append(time.perf_counter() - start)
+                right &= bool((buffer == sum(rank % 7 + 1 for rank in range(world.size))).all())
+        if not all(world.gather(right)):
+            raise SharedError(f"the sums are wrong. {_CURES[backend]}")
+        library = collectives(world, backend, self._device)
+        return f"{_rate(_MESSAGE_BYTES, max(world.gather(min(times))))} through {library}"
+
+    def _horovod(self) -> str:
+        faults = self._world.gather(horovod_fault())
+        if set(faults) == {NOT_INSTALLED}:
+            return "not installed, and not needed"
+        if fault := next(filter(None, faults), None):
+            raise SharedError(
+                f"it {fault}. Build it again with jobs/build_horovod.sh, or uninstall it."
+            )
+        chosen = choose_backend(self._world, "auto", self._device.type)
+        return f"{self._allreduce('horovod')}. train.allreduce auto takes {chosen}"

@@ -1,0 +1,77 @@
+"""Finding a study's mistakes before it waits in a queue."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from hpctl.config.schema import Config
+from hpctl.corpus.reports import read_reports
+from hpctl.corpus.sources import sources_of
+from hpctl.errors import UserError
+from hpctl.events import say
+
+
+def check_input(name: str, path: Path) -> None:
+    if not os.access(path, os.R_OK):
+        problem = "may not be read" if os.access(path, os.F_OK) else "does not exist"
+        raise UserError(f"{name}: {path} {problem}. Mend that before the job waits in the queue.")
+
+
+def check_output(name: str, path: Path) -> None:
+    """Whether the folder ``path`` can be made, or written in."""
+    path = path.absolute()
+    nearest = next(each for each in (path, *path.parents) if os.access(each, os.F_OK))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise UserError(f"{name}: {nearest} is no folder that you may write in. Choose another.")
+
+
+def _paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
+    if isinstance(value, Path):
+        yield key, value
+    elif isinstance(value, BaseModel | Mapping):
+        for name, inner in dict(value).items():
+            yield from _paths(inner, f"{key}.{name}" if key else name)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _paths(inner, key)
+
+
+def check_files(config: Config) -> None:
+    """Each source's first record is read too, which finds a misnamed column."""
+    for key, path in _paths(config):
+        (check_output if key == "output" else check_input)(key, path)
+    for source in sources_of(config.data):
+        next(read_reports(source, config.data), None)
+
+
+def _registries(config: Config) -> int | None:
+    """None where only a pass over the reports would tell."""
+    data = config.data
+    return len(data.registries or config.train.order) or (None if data.columns.registry else 1)
+
+
+def check_training(config: Config, ranks: int) -> None:
+    """``ranks`` train one study. A group's ranks share each batch, so those beyond it are idle."""
+    if config.train.allreduce == "horovod" and not find_spec("horovod"):
+        raise UserError(
+            "train.allreduce is horovod, but Horovod is not installed. Build it with "
+            "jobs/build_horovod.sh, or set train.allreduce to torch."
+        )
+    batch, pooled = config.train.batch_size, "centralized" in config.arms
+    if ranks <= batch:
+        return
+    groups = 1 if config.arms == ["centralized"] else _registries(config)
+    if groups and ranks > groups * batch:
+        raise UserError(
+            f"train.batch_size is {batch}, so training can keep at most {groups * batch} ranks "
+            f"busy, not {ranks}. Ask for fewer, or raise train.batch_size."
+        )
+    if pooled:
+        say(f"Arm centralized will keep {batch} of {ranks} ranks busy: that is train.batch_size.")
+    if not groups:
+        say(f"Each registry can keep {batch} ranks busy. List train.order to have that checked.")

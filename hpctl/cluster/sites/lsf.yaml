@@ -1,0 +1,2 @@
+scheduler: lsf
+launcher: mpiexec -n $ranks

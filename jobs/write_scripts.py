@@ -1,0 +1,84 @@
+"""Write this folder's job scripts and recipes from the site profiles. `make docs` runs it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from hpctl.cluster.allocation import allocate
+from hpctl.cluster.script import Task, render_script
+from hpctl.cluster.site import load_site, site_names
+
+FOLDER = Path(__file__).parent
+_GENERATED = "# Written by jobs/write_scripts.py."
+_STUDY = Task(
+    "hpctl-run",
+    ["-m", "hpctl", "run", "study.yaml"],
+    resumes=True,
+    python=Path("/path/to/venv/bin/python"),
+    folder=Path("/path/to/study"),
+)
+_NOT_RUN = "Not run for real: written from the centre's documentation."
+_STAND_IN = "Not run for real: tested only against a stand-in for the scheduler."
+_STATUS = {"slurm": "Has run for real, on a one-node Slurm.", "pbs": _STAND_IN, "lsf": _STAND_IN}
+
+_ON_TOP = """\
+# The centre's torch and mpi4py are built for its GPUs and network, so the environment keeps them.
+python -m venv --system-site-packages "$venv"
+"$venv/bin/python" -m pip install .
+"""
+_FRONTIER = """\
+python -m venv "$venv"
+"$venv/bin/python" -m pip install torch \\
+  --index-url "${TORCH_INDEX:?Set it to the index that PyTorch names for this ROCm.}"
+MPICC="cc -shared" "$venv/bin/python" -m pip install --no-cache-dir --no-binary=mpi4py mpi4py
+"$venv/bin/python" -m pip install .
+"""
+_SPI = """\
+# Citadel reaches no package index. Run this on an ordinary Frontier login node, with VENV in the
+# folder that OLCF lets a partner project write and your protected project read.
+"""
+_RECIPES = {
+    "frontier": _FRONTIER,
+    "frontier-spi": _SPI + _FRONTIER,
+    "perlmutter": _ON_TOP,
+    "polaris": _ON_TOP,
+    "aurora": _ON_TOP,
+}
+
+
+def _job(name: str) -> str:
+    site = load_site(name, {"account": "PROJECT"})
+    first, rest = render_script(site, allocate(site, 2, None), _STUDY).split("\n", 1)
+    command = f"hpctl submit study.yaml --site {name} --nodes 2 --account PROJECT"
+    header = [f"# What `{command}` queues.", f"# {_STATUS.get(name, _NOT_RUN)}", _GENERATED]
+    return "\n".join([first, *header, rest])
+
+
+def _recipe(name: str) -> str:
+    modules = [line for line in load_site(name).setup if line.startswith(("module ", "conda "))]
+    lines = [
+        "#!/bin/bash -l",
+        f"# Install hpctl at {name}, from a clone: jobs/{name}-install.sh VENV",
+        f"# {_NOT_RUN}",
+        _GENERATED,
+        "",
+        "set -e",
+        'venv=$(realpath -m "${1:?Name the folder for the environment.}")',
+        'cd "$(dirname "$0")/.."',
+        *modules,
+        _RECIPES[name],
+        'echo "With these modules loaded, check it in a job:"',
+        f'echo "  $venv/bin/hpctl submit doctor --site {name} --nodes 2 --account PROJECT"',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def scripts() -> dict[str, str]:
+    jobs = {f"{name}.sh": _job(name) for name in site_names()}
+    return jobs | {f"{name}-install.sh": _recipe(name) for name in _RECIPES}
+
+
+if __name__ == "__main__":
+    for file, text in scripts().items():
+        (FOLDER / file).write_text(text)
+        (FOLDER / file).chmod(0o755)

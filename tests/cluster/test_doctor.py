@@ -1,0 +1,82 @@
+import shutil
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from hpctl.parallel.launch import launcher_command
+from tests.ranks import hpctl_command, run
+
+
+def verdicts(output):
+    lines = [line for line in output.splitlines() if not line.startswith((" ", "["))]
+    return {line[7:].split(":")[0]: line[:7].strip() for line in lines}
+
+
+def doctor_after(patch, *arguments, **options):
+    program = f"{patch}\nfrom hpctl.cli import main; main()"
+    return run(
+        [*launcher_command(2), sys.executable, "-c", program, "doctor", *arguments], **options
+    )
+
+
+def test_a_sound_machine_passes(horovod, tmp_path):
+    job = hpctl_command("doctor", "-n", 3, cwd=tmp_path, env={"HPCTL_STAGE": f"{tmp_path}/new"})
+    assert job.returncode == 0, job.stdout + job.stderr
+    names = "launcher,MPI threads,devices,folder,staging,ring,torch allreduce,Horovod"
+    assert verdicts(job.stdout) == dict.fromkeys(names.split(","), "ok")
+    assert job.stdout.count("MB/s") == 3 and "rank 2 on " in job.stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_each_failure_has_its_cure_and_the_checks_go_on(tmp_path):
+    (tmp_path / "horovod.py").write_text("raise ImportError")
+    job = doctor_after(
+        "import mpi4py; mpi4py.rc.thread_level = 'funneled'; from mpi4py import MPI",
+        *("--folder", "gone", "--device", "gpu"),
+        cwd=tmp_path,
+    )
+    assert job.returncode == 1
+    failed = [name for name, verdict in verdicts(job.stdout).items() if verdict == "FAILED"]
+    assert failed == ["MPI threads", "devices", "folder", "Horovod"]
+    for cure in ("MPICH_MAX_THREAD_SAFETY", "Try auto", "another folder", "build_horovod.sh"):
+        assert job.stdout.count(cure) == 1
+
+
+def test_a_check_that_hangs_ends_the_job_by_name(tmp_path):
+    job = doctor_after(
+        "import time; from hpctl.cluster import doctor\n"
+        "def folder(*_): doctor.PATIENCE_S = 0.5; return 'skipped'\n"
+        "doctor.check_folder = folder; doctor.Doctor._ring = lambda _: time.sleep(600)",
+        cwd=tmp_path,
+    )
+    assert job.returncode != 0 and "FAILED ring: no answer" in job.stderr
+
+
+def test_horovod_for_another_mpi_is_not_run(horovod, open_mpi, tmp_path):
+    both = {**open_mpi[1], "LD_LIBRARY_PATH": f"{sys.prefix}/lib"}
+    job = run(
+        [*open_mpi[0], "-n", 2, sys.executable, "-m", "hpctl", "doctor"], cwd=tmp_path, env=both
+    )
+    assert "and Open MPI" in job.stdout and verdicts(job.stdout)["torch allreduce"] == "ok"
+    assert "FAILED Horovod: it was built for another MPI" in job.stdout
+
+
+def test_one_rank_needs_no_mpi(cli):
+    done = cli("doctor")
+    assert done.status == 0
+    assert verdicts(done.out) == {"launcher": "ok", "devices": "ok", "folder": "ok"}
+
+
+@pytest.mark.parametrize("trouble, message", [("full", "has 5 MB free"), ("sync", "cannot write")])
+def test_a_poor_file_system_fails(cli, monkeypatch, tmp_path, trouble, message):
+    def refuse(_):
+        raise OSError(22, "Invalid argument")
+
+    if trouble == "full":
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5e6))
+    else:
+        monkeypatch.setattr("os.fsync", refuse)
+    done = cli("doctor")
+    assert done.status == 1 and verdicts(done.out)["folder"] == "FAILED" and message in done.out
+    assert not list(tmp_path.iterdir())

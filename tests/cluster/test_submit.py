@@ -1,0 +1,204 @@
+import json
+import os
+import runpy
+import sys
+
+import pytest
+import yaml
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from hpctl.cluster.script import shell_word
+from hpctl.cluster.site import Site, site_names
+from tests.ranks import ROOT, run
+
+HOSTILE = ["a b", "it's", '"q"', "$(touch ran)", "`touch ran`", "%j %%", "\\", "é", "*", "{{ 1 }}"]
+HOSTILE += [f"x\n#{prefix} -q other\r\ntouch ran" for prefix in ("SBATCH", "PBS", "BSUB")]
+
+
+@pytest.fixture
+def script(cli):
+    def dry_run(*arguments):
+        done = cli("submit", "--dry-run", *arguments)
+        assert done.status == 0, done.err
+        return done.out
+
+    return dry_run
+
+
+@pytest.mark.parametrize("site", site_names())
+def test_a_config_and_a_site_are_enough(script, config, site, tmp_path):
+    text = script(config, "--site", site)
+    assert f"{sys.executable} -m hpctl run {config}\n" in text
+    assert run(["bash", "-n"], input=text).returncode == 0
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "options, lines",
+    [
+        ("frontier -n 16 --account a1", ["--nodes=2", "--ntasks-per-node=8", "--account=a1"]),
+        ("frontier --nodes 2 -n 4", ["--nodes=2", "--ntasks-per-node=2", "--partition=batch"]),
+        ("frontier --time 5h --queue extended", ["--time=05:00:00", "--partition=extended"]),
+        ("frontier-spi", ["--partition=batch-spi"]),
+        ("perlmutter --time 90s", ["--qos=regular", "--time=00:02:00", "--signal=USR1@24"]),
+        ("polaris --nodes 10 --time 2:30:00", ["-q prod", "-l select=10", "walltime=02:30:00"]),
+        ("polaris --nodes 6", ["-q preemptable"]),
+        ("pbs --nodes 2 -n 6", ["-l select=2:ncpus=3:mpiprocs=3:ompthreads=1"]),
+        ("lsf --nodes 2 -n 6 --time 1h30m", ["-n 6", '"span[ptile=3]"', "-W 90"]),
+    ],
+)
+def test_the_layout_reaches_the_directives(script, config, options, lines):
+    directives = script(config, "--site", *options.split()).split("\n\n")[0] + "\n"
+    assert [line for line in lines if f"{line}\n" not in directives] == []
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ("--site fronteir", "Did you mean 'frontier'?"),
+        ("--site frontier --time 3h", "at most 2h. Give --time 2h, or --queue extended"),
+        ("--site frontier --nodes 1 -n 9", "9 ranks need --nodes 2"),
+        ("--site frontier -n 9", "do not spread evenly over 2 nodes. Give -n 10"),
+        ("--site polaris --queue prod", "not 1. Give another --nodes, or --queue capacity"),
+        ("--site aurora --time 2m", "at least 5m"),
+        ("--site slurm --time 1:30", "2h, 90m, 1h30m or 1:30:00"),
+        ("--site slurm --requeues -1", "--requeues"),
+        ("--site slurm --set train.batchsize=3", "Did you mean 'batch_size'?"),
+        ("--site slurm --set vocabulary.public=gone.txt", "vocabulary.public: "),
+        ("--site slurm --set audit.names=[gone.txt]", "gone.txt does not exist"),
+        ("--site slurm --set data.tasks=[sight]", "sight"),
+        ("--site slurm --set output=/dev/null/run", "output: /dev/null is no folder"),
+        ("--site slurm -n 17 --set study.arms=[centralized]", "at most 16 ranks busy, not 17"),
+        ("--site slurm -n 33 --set train.order=[a,b]", "at most 32 ranks busy, not 33"),
+    ],
+)
+def test_a_mistake_stops_before_the_queue(cli, config, options, message):
+    done = cli("submit", config, "--dry-run", *options.split())
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
+
+
+def test_idle_ranks_in_one_arm_are_only_told(cli, config):
+    done = cli("submit", config, "--dry-run", "--site", "frontier", "--nodes", 4)
+    assert done.status == 0 and "centralized will keep 16 of 32 ranks busy" in done.err
+
+
+def test_any_command_can_be_a_job(script, config):
+    def job(*command):
+        return script("--site", "frontier", "--", *command)
+
+    hop = job("ring", "hop", config, "--override-audit")
+    assert f"-m hpctl ring hop {config} --override-audit\n" in hop and "scontrol requeue" in hop
+    assert f"train {config} --set seed=2\n" in script(
+        "train", config, "--site=lsf", "--set", "seed=2"
+    )
+    assert "--ntasks-per-node=1\n" in job("synth", "new")
+    # These cannot resume, so a signal would only end them early.
+    for command in (["doctor"], ["predict", config.parent, config, "--out", "codes.csv"]):
+        text = job(*command)
+        assert f"-m hpctl {' '.join(map(str, command))}\n" in text and "USR1" not in text
+    assert f"{sys.executable} -m benchmarks --all\n" in job("python", "-m", "benchmarks", "--all")
+
+
+@pytest.mark.parametrize(
+    "command, message",
+    [
+        ("trian CONFIG", "Did you mean 'train'?"),
+        ("-- ring", "needs one of: offer"),
+        ("-- train CONFIG --sett seed=1", "--sett"),
+        ("-- train CONFIG -n 4", "Give -n before the --"),
+        ("-- predict gone CONFIG --out codes.csv", "gone does not exist"),
+        ("-- predict . CONFIG --out /dev/null/codes.csv", "no folder that you may write in"),
+        ("-- ring agree CONFIG CONFIG gone.offer", "gone.offer does not exist"),
+        ("-n 2 synth new", "runs as one rank"),
+        ("python", "Say what Python is to run"),
+        ("python job.py :", "another program"),
+        ("gone.yaml", "gone.yaml"),
+    ],
+)
+def test_a_mistake_in_the_command_stops_before_the_queue(cli, config, command, message):
+    words = [config if word == "CONFIG" else word for word in command.split()]
+    done = cli("submit", "--dry-run", "--site", "slurm", *words)
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "pbs", "lsf"])
+def test_hostile_arguments_and_folders_arrive_as_typed(script, scheduler, tmp_path, monkeypatch):
+    (tmp_path / "site.yaml").write_text(f"base: {scheduler}\nlauncher: env")
+    folder = tmp_path / "".join(HOSTILE)
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    program = "import json, os, sys; print(json.dumps([os.getcwd(), *sys.argv[1:]]))"
+    text = script("--site", tmp_path / "site.yaml", "--", "python", "-c", program, *HOSTILE)
+    assert json.loads(run(["bash"], input=text, cwd=tmp_path).stdout) == [str(folder), *HOSTILE]
+    assert not [line for line in text.splitlines() if line.startswith("#") and "other" in line]
+    assert not list(tmp_path.rglob("ran"))
+
+
+@given(st.binary().filter(lambda value: b"\0" not in value))
+@example(b"\n'\\x41\xffa")
+def test_any_bytes_make_one_shell_word_on_one_line(value):
+    word = shell_word(os.fsdecode(value))
+    assert word.isprintable()
+    echoed = run(["bash", "-c", f"printf %s {word} | od -An -v -tx1"]).stdout
+    assert bytes.fromhex(echoed) == value
+
+
+@pytest.mark.parametrize("option", ["--account", "--queue"])
+def test_hostile_values_stay_out_of_directives(cli, config, option):
+    for value in [*HOSTILE, "a\n", "-q", ""]:
+        done = cli("submit", config, "--dry-run", "--site", "slurm", f"{option}={value}")
+        assert done.status == 2 and f"{option}: " in done.err
+
+
+def test_a_site_of_ones_own_adds_to_its_base(script, config, tmp_path):
+    own = {"base": "frontier", "account": "007", "directives": ["--qos=debug"], "setup": ["date"]}
+    (tmp_path / "own.yaml").write_text(yaml.safe_dump({**own, "time": "20m", "margin": "45s"}))
+    text = script(config, "--site", "own.yaml")
+    assert "#SBATCH --constraint=nvme\n#SBATCH --qos=debug\n" in text
+    assert "--account=007\n" in text and "USR1@45\n" in text and "+ 1200 - 45))" in text
+    assert text.index("module load") < text.index("\ndate\n")
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("base: slurm\nacount: a", "unknown key acount. Did you mean 'account'?"),
+        ("base: slurm\nqueues: {a: [{max_tim: 1h}]}", "queues.a: unknown key max_tim. Did you"),
+        ("base: slurp", "Did you mean 'slurm'?"),
+        ("scheduler: slurm", "launcher is missing"),
+        ("scheduler: sge\nlauncher: mpirun", "scheduler cannot be 'sge'"),
+        ('base: slurm\ndirectives: ["-a\\ntouch ran"]', "directives: give one line"),
+        ("base: slurm\nsetup: date", "setup: "),
+        ("base: slurm\nmargin: 2h", "leaves no time to work"),
+        ("- slurm", "holds no keys"),
+        ("base: [", "not valid YAML"),
+    ],
+)
+def test_a_mistake_in_a_site_is_named(cli, config, tmp_path, text, message):
+    (tmp_path / "own.yaml").write_text(text)
+    done = cli("submit", config, "--dry-run", "--site", "own.yaml")
+    assert done.status == 2 and message in done.err
+
+
+def test_without_a_scheduler_the_cure_is_named(cli, config, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    done = cli("submit", config, "--site", "polaris")
+    assert done.status == 2 and "no qsub here" in done.err
+
+
+def test_the_jobs_folder_is_current():
+    """`make docs` rewrites it."""
+    scripts = runpy.run_path(ROOT / "jobs" / "write_scripts.py")["scripts"]()
+    found = {path.name: path.read_text() for path in ROOT.glob("jobs/*.sh")}
+    del found["build_horovod.sh"]
+    assert found == scripts
+    for text in scripts.values():
+        assert run(["bash", "-n"], input=text).returncode == 0
+
+
+def test_the_manual_has_every_site_and_key():
+    manual = (ROOT / "docs" / "clusters.md").read_text()
+    assert [name for name in (*site_names(), *Site.model_fields) if f"`{name}`" not in manual] == []
