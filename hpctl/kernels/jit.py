@@ -7,19 +7,15 @@ order, so the thread count never changes a result.
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 
-Item = TypeVar("Item")
+from hpctl.kernels.cache import KernelCache
 
-# numba notices a stale cache only in a kernel's own file, and kernels take code from this one.
-_SIMD_VERSION = zlib.crc32(Path(__file__).with_name("simd.py").read_bytes())
+Item = TypeVar("Item")
 
 _threads = 1
 _pool = ThreadPoolExecutor(1)
@@ -27,10 +23,8 @@ _pool = ThreadPoolExecutor(1)
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, and cache the code on disk where a folder can be written."""
-    function.__qualname__ += f"_{_SIMD_VERSION:x}"
     kernel = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)
-    with suppress(RuntimeError):  # raised for a read-only install with a read-only home
-        kernel.enable_caching()
+    kernel._cache = KernelCache(function)
     return kernel  # type: ignore[no-any-return]
 
 

@@ -7,7 +7,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from hpctl.kernels.cache import find_room_for_triton
 from hpctl.kernels.packing import Packed
+
+find_room_for_triton()
 
 # A program's tile. Four warps of 32 or of 64 threads both cover it with no thread to spare.
 SCAN_TILE = {"WINDOWS": 32, "FILTERS": 64}

@@ -96,6 +96,6 @@ def tile_kernel(width: int) -> Callable[..., None]:
                 best[report, column + lane] = top[lane]
                 winners[report, column + lane] = place[lane]
 
-    # A name of its own gives each width a cache file of its own, which concurrent jobs cannot mix.
+    # A name of its own gives each width a cache file and symbols of its own.
     best_windows.__qualname__ = f"best_windows_{width}"
     return jit(best_windows)

@@ -1,0 +1,113 @@
+"""Where compiled kernels are kept, safely for many ranks at once and for a read-only install.
+
+numba's own cache numbers its files through a shared index. Two processes that compile for different
+types or processors can take the same number, and one's entry then points at the other's code. Here
+a file is named by a hash of all that its code depends on, and there is no index.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import caching, compiler, serialize
+
+_HERE = Path(__file__).parent
+
+
+def _writable(folder: Path) -> bool:
+    if folder.parts[0] == "~":  # a user with no home
+        return False
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+def _temporary_folder() -> Path | None:
+    """One for this user alone, since what is in it gets run."""
+    with suppress(OSError):
+        folder = Path(tempfile.gettempdir(), f"hpctl-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o077:
+            return folder
+    return None
+
+
+@cache
+def _folders() -> list[Path]:
+    """Where to look, as far as the first folder that can be written."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    named = [Path(numba.config.CACHE_DIR, "hpctl")] if numba.config.CACHE_DIR else []
+    folders = []
+    for folder in [*named, _HERE / "__pycache__", Path(home, "hpctl")]:
+        folders.append(folder)
+        if _writable(folder):
+            return folders
+    return [*folders, *filter(None, [_temporary_folder()])]
+
+
+def find_room_for_triton() -> None:
+    """Triton's cache is safe to share, but Triton fails if it cannot write there."""
+    home = os.environ.get("TRITON_HOME") or os.path.expanduser("~")  # noqa: PTH111
+    if "TRITON_CACHE_DIR" not in os.environ and not _writable(Path(home, ".triton", "cache")):
+        os.environ["TRITON_CACHE_DIR"] = str(_folders()[-1] / "triton")
+
+
+@cache
+def _sources_digest(own: str) -> str:
+    """Of a kernel's own file and of all these, since kernels take code from each other."""
+    sources = [path.read_bytes() for path in [Path(own), *sorted(_HERE.glob("*.py"))]]
+    return hashlib.sha256(b"".join(sources)).hexdigest()
+
+
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """One function's compiled forms. A failure to read or write costs only the time to compile."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__qualname__}"
+        self._source = function.__code__.co_filename
+
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        versions = (sys.implementation.cache_tag, numba.__version__, np.__version__)
+        key = repr((_sources_digest(self._source), versions, codegen.magic_tuple(), str(signature)))
+        return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.kernel"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        name = self._file_name(signature, context.codegen())
+        for folder in _folders():
+            with suppress(OSError):
+                stored = (folder / name).read_bytes()
+                if stored[:32] == hashlib.sha256(stored[32:]).digest():
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(stored[32:]))
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # addresses that hold in this process only
+            return
+        path = _folders()[-1] / self._file_name(signature, compiled.codegen)
+        partial, code = (
+            path.with_name(f"{uuid.uuid4()}.partial"),
+            serialize.dumps(compiled._reduce()),
+        )
+        with suppress(OSError):
+            try:
+                partial.write_bytes(hashlib.sha256(code).digest() + code)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
