@@ -16,6 +16,12 @@ class UserError(Exception):
     status = 2  # the command's exit status
 
 
+class Stopped(UserError):
+    """The job was asked to stop, and the same command continues it."""
+
+    status = 75  # EX_TEMPFAIL
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence, after a space, that suggests the nearest choice; empty if none is near."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)

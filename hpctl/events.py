@@ -7,12 +7,14 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress_bar import ProgressBar
 
-from hpctl.storage import format_header
+from hpctl.storage import check_format, format_header
 
 # Set for local ranks, whose own standard error is a pipe to the launcher.
 TERMINAL_VARIABLE = "HPCTL_TERMINAL"
@@ -53,13 +55,29 @@ class EventLog:
     """One rank's JSON-lines log. Ranks share no file: appends collide on network file systems."""
 
     def __init__(self, folder: Path, rank: int) -> None:
-        self._path = folder / f"rank-{rank}.jsonl"
+        self._path, self._rank = folder / f"rank-{rank}.jsonl", rank
 
     def record(self, event: str, message: str | None = None, **fields: object) -> None:
         """Log an event, and say ``message``. Neither may hold report text or an identifier."""
-        line = {**format_header("events"), "time": round(time.time(), 3), "event": event, **fields}
-        self._path.parent.mkdir(exist_ok=True)
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(line) + "\n")
+        stamp = {"time": round(time.time(), 3), "rank": self._rank, "event": event}
+        line = json.dumps({**format_header("events"), **stamp, **fields}).encode() + b"\n"
+        with suppress(OSError):  # a full disk must not end the training
+            self._path.parent.mkdir(exist_ok=True)
+            with self._path.open("a+b") as file:
+                file.seek(max(0, file.tell() - 1))
+                is_torn = file.read(1) not in b"\n"
+                file.write(b"\n" * is_torn + line)
         if message:
             say(message)
+
+
+def read_events(folder: Path) -> list[dict[str, Any]]:
+    """Of all ranks, by time. A line that a kill or a full disk cut short is left out."""
+    events = []
+    for path in sorted(folder.glob("rank-*.jsonl")):
+        for line in path.read_bytes().splitlines():
+            with suppress(ValueError, TypeError):
+                event = dict(json.loads(line))
+                check_format(path, "events", event)
+                events.append(event)
+    return sorted(events, key=lambda event: event["time"])

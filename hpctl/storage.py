@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ from hpctl.errors import UserError
 FORMAT_VERSIONS = {
     "autocode": 1,
     "bundle": 1,
+    "checkpoint": 1,
+    "claim": 1,
     "events": 1,
     "features": 1,
     "offer": 1,
@@ -33,6 +36,10 @@ FORMAT_VERSIONS = {
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r].", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+
+
+class LaterFormat(UserError):
+    """Such a file is not damaged, and must not be replaced."""
 
 
 def partial_path(path: Path) -> Path:
@@ -56,17 +63,33 @@ def publish(path: Path) -> None:
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the folder of ``path``, and explain any failure to write."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or 'the write failed'}.") from None
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path to write. The file becomes ``path`` only if the block succeeds."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial_path(path)
-        publish(path)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror or 'the write failed'}.") from None
+        with writing(path):
+            yield partial_path(path)
+            publish(path)
     finally:
         with suppress(OSError):
             partial_path(path).unlink()
+
+
+def link_or_copy(source: str, target: str) -> None:
+    """Share one copy of a file that is never changed in place, where the file system allows."""
+    try:
+        os.link(Path(source).resolve(), target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 @contextmanager
@@ -92,7 +115,7 @@ def check_format(path: Path, kind: str, header: Mapping[str, Any]) -> None:
     if header.get("format") != f"hpctl-{kind}":
         raise UserError(f"{path} is not an hpctl {kind} file.")
     if header.get("version") != FORMAT_VERSIONS[kind]:
-        raise UserError(
+        raise LaterFormat(
             f"{path} has {kind} format version {header.get('version')}, and this hpctl reads "
             f"version {FORMAT_VERSIONS[kind]}. Upgrade hpctl."
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file
 
+from hpctl.events import read_events
 from hpctl.parallel.launch import launcher_command
 
 ROOT = Path(__file__).parents[1]
@@ -72,6 +73,4 @@ def weights_of(run_folder):
 
 
 def events_of(run_folder, kind):
-    lines = [line for path in run_folder.glob("events/*") for line in path.read_text().splitlines()]
-    events = sorted(map(json.loads, lines), key=lambda event: event["time"])
-    return [event for event in events if event["event"] == kind]
+    return [event for event in read_events(run_folder / "events") if event["event"] == kind]

@@ -7,7 +7,7 @@ import sys
 
 from hpctl.cli import cluster, predicting, privacy, scoring, starters, study
 from hpctl.cli.common import app
-from hpctl.errors import UserError
+from hpctl.errors import Stopped, UserError
 
 __all__ = ["cluster", "main", "predicting", "privacy", "scoring", "starters", "study"]
 
@@ -22,5 +22,5 @@ def main() -> None:
         from hpctl.parallel.job import is_speaker
 
         if is_speaker():
-            say(f"error: {error}")
+            say(str(error) if isinstance(error, Stopped) else f"error: {error}")
         sys.exit(error.status)

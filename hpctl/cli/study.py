@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from hpctl.cli.common import ConfigPath, Overrides, Ranks, app, on_ranks, parsed
 
@@ -25,6 +29,17 @@ def _add_command(name: str, stages: Collection[str], summary: str) -> None:
             run_stages(world, config, changes, stages)
 
 
-_add_command("run", _COMMANDS, "Prepare, train, evaluate and report. Finished work is skipped.")
+_add_command("run", _COMMANDS, "Prepare, train, evaluate and report. It resumes by itself.")
 for _stage, _summary in _COMMANDS.items():
     _add_command(_stage, [_stage], _summary)
+
+
+@app.command()
+def status(run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]) -> None:
+    """Show how far a run or a search has come, and whether its job is alive."""
+    from hpctl.report.terminal import print_tables
+    from hpctl.study.status import run_status
+
+    lines, tables = run_status(run)
+    print(*lines, sep="\n")
+    print_tables(tables)

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from hpctl.config.data import Data
+from hpctl.config.job import Job
 from hpctl.config.models import ModelSettings, MTCNNSettings, section_for
 from hpctl.config.report import ReportSettings
 from hpctl.config.section import Distinct, InputPath, Section
@@ -29,7 +30,14 @@ StudyArm = Literal[
     "centralized",
 ]
 Arm = Literal[
-    StudyArm, "acyclic-fixed", "cyclic-fixed", "dictionary", "svm", "feature-crf", "bilstm"
+    StudyArm,
+    "acyclic-fixed",
+    "cyclic-fixed",
+    "fedavg",
+    "dictionary",
+    "svm",
+    "feature-crf",
+    "bilstm",
 ]
 Unit = Literal["case", "report"]
 
@@ -100,6 +108,8 @@ class Train(Section):
     """Stop, or decay the rate, after this many epochs with no better validation loss."""
     hop_epochs: float = Field(1.0, ge=0.001)
     """Epochs at each registry in a cycle. Fractions are allowed."""
+    average_epochs: float = Field(0.0, ge=0)
+    """If set, the model is a moving average of the weights after each hop, over about this long."""
     order: Annotated[list[str], Distinct] = []
     """The registries in the order of the ring. By default, alphabetical."""
     optimizer: Optimizer = Optimizer()
@@ -135,6 +145,12 @@ class Study(Section):
     transfer: Transfer | None = None
     matrix: bool = False
     """The experiment that trains at each registry alone, and tests at every one."""
+    seeds: int = Field(1, ge=1, le=1000)
+    """Train each of those arms with this many seeds, from `seed` up, and report the spread."""
+    orders: int = Field(1, ge=1, le=1000)
+    """Try this many registry orders for each acyclic arm, and keep the best on validation."""
+    traced_reports: int = Field(512, ge=0)
+    """Validation reports, over all registries, that score a ring's model after every hop."""
     note: str = ""
     """A line shown with the results, such as where the data came from."""
 
@@ -177,6 +193,7 @@ class Config(Section):
     autocode: Autocode = Autocode()
     evaluate: Evaluate = Evaluate()
     audit: AuditSettings = AuditSettings()
+    job: Job = Job()
     report: ReportSettings = ReportSettings()
 
     @property
@@ -211,6 +228,7 @@ class Config(Section):
             if arm.endswith(("-public", "-fixed")) and not self.vocabulary.public:
                 raise ValueError(f"arm {arm} needs a word list: set vocabulary.public")
             if not arm.endswith("-fixed") and arm not in (
+                "fedavg",
                 *get_args(StudyArm),
                 *model.BASELINES,
                 *model.VARIANTS,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
@@ -60,7 +60,7 @@ def _scopes(
 
 
 def score_arms(
-    arms: Mapping[str, Predictions], bootstrap: Bootstrap, unit: Unit
+    arms: Mapping[str, Predictions], bootstrap: Bootstrap, unit: Unit, unpaired: Container[str] = ()
 ) -> tuple[list[Result], list[Difference]]:
     """Two arms are compared wherever both were tested on the same reports."""
     results: dict[tuple[str, ...], Result] = {}
@@ -73,6 +73,8 @@ def score_arms(
             for name, *figures in zip(tally.names, values, lows, highs, strict=True):
                 if not np.isnan(figures[0]):
                     results[(arm, scope, *name)] = Result(arm, scope, *name, *map(float, figures))
+            if arm in unpaired:
+                continue
             reports = tuple(predictions.reports[report] for report in chosen)
             alike.setdefault((scope, reports), (scope, units, {}))[2][arm] = tally
     differences = []

@@ -27,7 +27,7 @@ from hpctl.handoff.turns import Entry
 from hpctl.parallel.ring import pack_weights
 from hpctl.storage import check_format, format_header, value_digest
 
-_MANIFEST, _MAX_MANIFEST_BYTES, _MAX_WEIGHTS = "manifest.json", 32 << 20, 3
+_MANIFEST, _MAX_MANIFEST_BYTES, _MAX_WEIGHTS = "manifest.json", 32 << 20, 4
 
 
 class Refused(UserError):
@@ -106,6 +106,7 @@ def _check_chain(path: Path, chain: Any, terms: RingTerms) -> None:
             raise Refused(path, "out of order", f"turn {number} does not follow the one before it.")
         loss = entry.get("loss", 0.0 if entry.get("action") == "train" else None)
         has_weights = isinstance(entry.get("weights"), str) or entry.get("action") == "validate"
+        has_weights &= isinstance(entry.get("mean", ""), str)
         if not (
             isinstance(loss, float) and math.isfinite(loss) and has_weights and "action" in entry
         ):
@@ -137,7 +138,8 @@ def read_parcel(path: Path, terms: RingTerms, template: Mapping[str, Tensor]) ->
     _check_chain(path, manifest.get("chain"), terms)
 
     parcel = Parcel(manifest["chain"], {digest_of(packed): packed for packed in members.values()})
-    signed = {entry.get("weights") for entry in parcel.chain if entry["action"] != "validate"}
+    trained = [entry for entry in parcel.chain if entry["action"] != "validate"]
+    signed = {entry.get(name) for entry in trained for name in ("weights", "mean")}
     if not parcel.weights.keys() <= signed or parcel.to_bytes(terms) != content:
         raise Refused(
             path, "altered", "it holds bytes that no registry signed. Have it sent again."

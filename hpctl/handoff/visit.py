@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import shutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,20 +16,31 @@ from hpctl.handoff.member import Member
 from hpctl.handoff.offers import RingTerms
 from hpctl.handoff.parcel import Parcel, Refused, digest_of, link_to, read_parcel
 from hpctl.handoff.signing import Key
-from hpctl.handoff.turns import Turn, needed, turns_along
+from hpctl.handoff.turns import turns_along
 from hpctl.models.base import Model
 from hpctl.parallel.allreduce import choose_backend
 from hpctl.parallel.gradients import open_gradient_sum
 from hpctl.parallel.ring import pack_weights
-from hpctl.storage import atomic, file_digest, folder_name, publish, read_json, write_json
-from hpctl.strategies.executor import Executor, Trained
+from hpctl.storage import (
+    atomic,
+    file_digest,
+    folder_name,
+    partial_path,
+    publish,
+    read_json,
+    write_json,
+)
+from hpctl.strategies.executor import fly
+from hpctl.strategies.flights import Trained
+from hpctl.strategies.progress import Turn, share_of_mean
 from hpctl.strategies.routes import plan_routes
+from hpctl.strategies.stops import Stop, blended
 from hpctl.study.agreement import Agreement, Offer
 from hpctl.study.audit import Auditor
 from hpctl.study.calibrate import calibrate_arm
 from hpctl.study.evaluate import evaluate
 from hpctl.study.reporting import show_results
-from hpctl.study.train import ArmMaterials, bundle_folder, store_model
+from hpctl.study.train import ArmMaterials, bundle_folder, plan_flight, refuse_failure, store_model
 
 
 class Visit:
@@ -52,19 +65,7 @@ class Visit:
             self._route,
             Agreement(context.problem, context.layout, context.shards_of, offers),
         )
-        backend, threads = (
-            choose_backend(self._world, context.config.train.allreduce),
-            context.threads(all_at_work=False),
-        )
-        self._executor = Executor(
-            context.config,
-            context.layout,
-            backend,
-            context.log,
-            self._arm,
-            self._materials,
-            threads,
-        )
+        self._backend = choose_backend(self._world, context.config.train.allreduce)
         self._layers = self._route.legs[-1].arrives or None  # those that travel
         self._parcel = Parcel([], {})
         self._optimizer: bytes | None = None
@@ -80,7 +81,7 @@ class Visit:
 
     def _model(self, weights: str | None) -> Model:
         model = self._materials.new_model(self._name)
-        model.use_threads(self._executor.threads)
+        model.use_threads(self._context.threads(all_at_work=False))
         model.adopt(load(self._parcel.weights[weights]) if weights else {})
         return model
 
@@ -118,7 +119,7 @@ class Visit:
                 "out of order",
                 f"the next turn is that of {turns[-1].registry}. Send it there.",
             )
-        if parcel.weights.keys() != needed(turns[-1]):
+        if parcel.weights.keys() != turns[-1].needed:
             raise Refused(
                 path, "altered", "it does not hold just the weights that its chain calls for."
             )
@@ -135,17 +136,49 @@ class Visit:
             )
         return path.read_bytes()
 
+    def _converge(self, turn: Turn, model: Model) -> dict[str, Any]:
+        context, world = self._context, self._world
+        link = link_to(self._parcel.chain, self._terms)
+        held = self._folder.ring / f"held-{link}"
+
+        def keep(trained: Trained) -> None:
+            with atomic(held / "best.safetensors") as building:
+                building.write_bytes(pack_weights(trained.model.weights()))
+            record = {"loss": trained.validation_loss, "epochs": trained.epochs}
+            write_json(held / "best.json", "ring-state", {"record": record})
+
+        route = replace(self._route, legs=(turn.leg,))
+        flight = replace(
+            plan_flight(context, self._arm, world, self._materials),
+            route=route,
+            folder=held,
+            start=model.weights(),
+            keep=keep,
+            land=lambda failure: refuse_failure(self._arm, failure),
+            traced_reports=0,
+        )
+        with context.watch.saving():
+            fly(
+                context.airfield(context.layout, self._backend), partial(next, iter([flight]), None)
+            )
+        model.adopt(load(world.each((held / "best.safetensors").read_bytes)))
+        return world.from_leader(
+            lambda: dict(read_json(held / "best.json", "ring-state")["record"])
+        )
+
+    def _stop(self, model: Model) -> Stop:
+        config = self._context.config
+        return self._world.each(lambda: Stop(config, self._materials, self._name, model))
+
     def _train(self, turn: Turn, model: Model) -> dict[str, Any]:
         """Returns the loss and epochs of a leg that converged here, and nothing for a hop."""
         if turn.action == "converge":
-            schedule = self._executor.train_leg(turn.leg, [self._name], model)
-            return {"loss": schedule.best_loss, "epochs": schedule.best_epochs}
-        group = self._world
-        stop = self._executor.stop_at(self._name, model, group)
-        if stored := group.each(self._stored_optimizer):
+            return self._converge(turn, model)
+        stop, record = self._stop(model), partial(self._context.log.record, arm=self._arm)
+        if stored := self._world.each(self._stored_optimizer):
             stop.trainer.optimizer.restore(load(stored))
-        with open_gradient_sum(group, self._executor.backend, model.device) as gradient_sum:
-            stop.hop(turn.schedule, gradient_sum)
+        with open_gradient_sum(self._world, self._backend, model.device) as gradient_sum:
+            stop.hop(turn.schedule, gradient_sum, self._arm, record)
         self._optimizer = pack_weights(stop.trainer.optimizer.state())
         return {}
 
@@ -174,14 +207,22 @@ class Visit:
         """Returns what the chain records of the turn."""
         model = self._model(turn.weights)
         if turn.action == "validate":
-            return {"loss": self._executor.stop_at(self._name, model, self._world).validate()}
+            return {"loss": self._stop(model).validate(self._world)["loss"]}
         record = self._train_once(turn, model)
         audit = self._world.from_leader(lambda: self._audit(model, self._model(turn.weights)))
         if not self._route.shared_model:
             self._install(Trained(turn.leg, model, record["epochs"], record["loss"]))
-        packed = pack_weights(model.weights(self._layers))
-        self._parcel.weights[digest_of(packed)] = packed
-        return {**record, "audit": audit, "weights": digest_of(packed)}
+        leaving = {"weights": model.weights(self._layers)}
+        if turn.action == "train" and (
+            share := share_of_mean(turn.leg, self._context.config.train)
+        ):
+            mean = load(self._parcel.weights[turn.mean]) if turn.mean else None
+            leaving["mean"] = dict(blended(mean, leaving["weights"], share))
+        for name, weights in leaving.items():
+            packed = pack_weights(weights)
+            record[name] = digest_of(packed)
+            self._parcel.weights[record[name]] = packed
+        return {**record, "audit": audit}
 
     def _audit(self, model: Model, before: Model) -> dict[str, Any]:
         auditor, private = (
@@ -208,7 +249,7 @@ class Visit:
                 "keys": {name: offer["key"] for name, offer in self._terms.offers.items()},
                 "chain": self._parcel.chain,
             }
-            store_model(context, self._arm, trained, self._name, ring=ring)
+            store_model(context, self._arm, partial_path(output), trained, self._name, ring=ring)
             publish(output)
             self._folder.stamp(output, context.model_digest(self._arm))
 
@@ -239,7 +280,7 @@ class Visit:
             with atomic(path) as building:
                 building.write_bytes(
                     Parcel(
-                        chain, {digest: self._parcel.weights[digest] for digest in needed(turn)}
+                        chain, {digest: self._parcel.weights[digest] for digest in turn.needed}
                     ).to_bytes(self._terms)
                 )
         state = {**self._state, "chain": chain, "next": message}

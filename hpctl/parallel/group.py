@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,14 +26,16 @@ class SharedError(UserError):
     """A `UserError` that every rank of a group raises at once."""
 
 
-def wait_until(done: Callable[[], object], timeout_s: float = float("inf")) -> bool:
+def wait_until(
+    done: Callable[[], object], timeout_s: float = float("inf"), longest_sleep_s: float = 5e-3
+) -> bool:
     """Poll, with sleeps that grow with the wait. MPI's own waits spin, and slow working ranks."""
     start = time.monotonic()
     while not done():
         waited = time.monotonic() - start
         if waited > timeout_s:
             return False
-        time.sleep(min(max(waited / 20, 20e-6), 5e-3))
+        time.sleep(min(max(waited / 20, 20e-6), longest_sleep_s))
     return True
 
 
@@ -59,6 +62,20 @@ class Group:
     def is_leader(self) -> bool:
         return self.rank == 0
 
+    def allows_threads(self) -> bool:
+        from mpi4py import MPI
+
+        return MPI.Query_thread() == MPI.THREAD_MULTIPLE
+
+    def abort(self, status: int) -> NoReturn:
+        """End the whole job, from any thread."""
+        if self._comm:
+            from mpi4py import MPI
+
+            time.sleep(0.3)  # the launcher drops output that it has not passed on
+            MPI.COMM_WORLD.Abort(status)
+        os._exit(status)
+
     def share(self, count: int) -> slice:
         """This rank's consecutive part of ``count`` things."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
@@ -78,6 +95,13 @@ class Group:
         wait_until(self.comm.Issend(size, to).Test)
         for chunk in _chunks(payload):
             self.comm.Send(chunk, to)
+
+    def next_sender(self) -> int | None:
+        """A rank whose message is waiting, if there is one."""
+        from mpi4py import MPI
+
+        status = MPI.Status()
+        return status.Get_source() if self.comm.Iprobe(status=status) else None
 
     def receive(self, source: int) -> bytes:
         size = np.zeros(1, np.int64)
@@ -108,6 +132,13 @@ class Group:
         joined = np.empty(counts.sum(), rows.dtype)
         self.comm.Allgatherv(np.ascontiguousarray(rows).ravel(), (joined, counts.tolist()))
         return joined.reshape(-1, *rows.shape[1:]) if joined.size else rows
+
+    def total(self, counts: NDArray[np.int64]) -> NDArray[np.int64]:
+        if self.size == 1:
+            return counts
+        summed = np.empty_like(counts)
+        wait_until(self.comm.Iallreduce(counts, summed).Test)
+        return summed
 
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value, on every rank, by way of JSON."""

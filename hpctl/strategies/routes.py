@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hpctl.config.schema import Config, Transfer
 from hpctl.config.section import POOLED
+from hpctl.streams import generator
 
 # own: one registry's words. corpus: the union of those. public: the union of the public ones.
 # fixed: from public text alone. pooled: the words of all reports counted together.
@@ -21,6 +23,7 @@ class Leg:
     hops: tuple[str, ...]  # the registries in turn, or POOLED for all data in one place
     hop_epochs: float = 1.0
     arrives: tuple[str, ...] = ()  # the layers taken from the last leg, or the parent
+    federated: bool = False  # each hop begins with the cycle's weights, and it ends on their mean
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,24 @@ class Route:
     legs: tuple[Leg, ...]
     vocabulary: VocabularyKind
     shared_model: bool  # the last leg's model serves all; otherwise each leg's serves its registry
-    parent: str | None = (
-        None  # the arm whose model comes before the first leg, trained once for many
-    )
+    # The arm whose model comes before the first leg, trained once for many.
+    parent: str | None = None
     percent: int = 100  # of the training cases
     tested_at: tuple[str, ...] | None = None  # if not at every registry
-    baseline: str | None = (
-        None  # another method, fitted at each leg's registry in place of the model
-    )
+    # Another method, fitted at each leg's registry in place of the model.
+    baseline: str | None = None
     changes: Mapping[str, object] = field(default_factory=dict)  # to the model's settings
+    variant_of: str | None = None  # the arm that this repeats, with another seed or order
+    seed_shift: int = 0
+    chosen_from: tuple[str, ...] = ()  # it is not trained, but takes the best of these arms' models
+
+    @property
+    def is_trained(self) -> bool:
+        return not (self.baseline or self.chosen_from)
+
+    @property
+    def pooled(self) -> bool:
+        return self.legs[0].hops == (POOLED,)
 
     @property
     def home(self) -> str | None:
@@ -69,6 +81,11 @@ def _study_routes(config: Config, order: Sequence[str]) -> dict[str, Route]:
         "cyclic-public": Route(ring, "public", shared_model=True),
         "acyclic-fixed": Route(one_pass(model.LAYERS), "fixed", shared_model=True),
         "cyclic-fixed": Route(ring, "fixed", shared_model=True),
+        "fedavg": Route(
+            (replace(ring[0], federated=True),),
+            "public" if config.vocabulary.public else "corpus",
+            shared_model=True,
+        ),
         "centralized": Route((Leg((POOLED,)),), "pooled", shared_model=True),
         **{name: replace(single, baseline=name) for name in model.BASELINES},
         **{name: replace(single, changes=changes) for name, changes in model.VARIANTS.items()},
@@ -120,8 +137,46 @@ def _experiment_routes(config: Config, order: Sequence[str]) -> dict[str, Route]
     return routes
 
 
+def _orders(config: Config, first: Sequence[str]) -> list[tuple[str, ...]]:
+    """The config's order, and others at random."""
+    orders, random = {tuple(first): None}, generator(config.seed, "orders")
+    while len(orders) < min(config.study.orders, math.factorial(len(first))):
+        orders[tuple(first[k] for k in random.permutation(len(first)))] = None
+    return list(orders)
+
+
+def _repeats(config: Config, arm: str, order: Sequence[str]) -> Iterator[tuple[str, Route]]:
+    """An arm, and after it its variants."""
+    orders = _orders(config, order) if arm.startswith("acyclic-") else [tuple(order)]
+    routes = [_study_routes(config, each)[arm] for each in orders]
+    for shift in range(1 if routes[0].baseline else config.study.seeds):
+        name = f"{arm}.seed-{config.seed + shift}" if shift else arm
+        tried = {
+            f"{name}.order-{number}": replace(route, variant_of=arm, seed_shift=shift)
+            for number, route in enumerate(routes, 1)
+            if len(routes) > 1
+        }
+        variant_of = arm if shift else None
+        yield (
+            name,
+            replace(routes[0], variant_of=variant_of, seed_shift=shift, chosen_from=(*tried,)),
+        )
+        yield from tried.items()
+
+
+def families(routes: Mapping[str, Route]) -> dict[tuple[str, str], list[str]]:
+    """For each arm, its runs with each seed, and its first seed's runs in each order."""
+    found: dict[tuple[str, str], list[str]] = {}
+    tried = {name for each in routes.values() for name in each.chosen_from}
+    for arm, route in routes.items():
+        if not route.variant_of:
+            seeds = [name for name in routes.keys() - tried if routes[name].variant_of == arm]
+            found |= {(arm, "seeds"): [arm, *seeds], (arm, "orders"): list(route.chosen_from)}
+    return found
+
+
 def plan_routes(config: Config, registries: Sequence[str]) -> dict[str, Route]:
     """Each arm's route. A parent comes before the arms that start from it."""
     order = config.train.order or registries
-    known = _study_routes(config, order)
-    return {**{arm: known[arm] for arm in config.arms}, **_experiment_routes(config, order)}
+    study = {name: route for arm in config.arms for name, route in _repeats(config, arm, order)}
+    return study | _experiment_routes(config, order)

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Mapping
 from fractions import Fraction
+from typing import Any
 
 from hpctl.config.schema import Train
 
 
 class Schedule:
+    _STATE = ("_cycles", "_best_cycle", "_waited", "rate", "_out_of_patience", "best_loss")
+
     def __init__(self, hop_epochs: float, settings: Train) -> None:
         # As a fraction, ten hops of 0.1 make exactly one epoch.
         self._hop_epochs = Fraction(hop_epochs).limit_denominator(10_000)
@@ -18,6 +22,13 @@ class Schedule:
         self.rate = settings.optimizer.rate
         self._out_of_patience = False
         self.best_loss = math.inf
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._STATE}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        for name in self._STATE:
+            setattr(self, name, state[name])
 
     def _epochs_after(self, cycles: int) -> Fraction:
         return min(cycles * self._hop_epochs, Fraction(self._settings.max_epochs))

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from hpctl.config.schema import Config
+from hpctl.errors import UserError
 from hpctl.events import EventLog
 from hpctl.models.bundle import weights_digest
 from hpctl.parallel.group import Group
+from hpctl.parallel.layout import Layout
+from hpctl.parallel.watch import Watch, watching
 from hpctl.problems import problem_for
 from hpctl.problems.base import Problem
 from hpctl.shards.reader import RegistryShards
 from hpctl.storage import file_digest, owner_only, value_digest
+from hpctl.strategies.executor import Airfield
 from hpctl.strategies.routes import Route, plan_routes
 from hpctl.study.agreement import Agreement
+from hpctl.study.claim import Claim
 from hpctl.study.folder import RunFolder
 from hpctl.study.prepare import Prepared, prepare
+from hpctl.study.staging import Stage
 from hpctl.training.devices import choose_device
 
 
@@ -28,6 +34,8 @@ class Context:
     folder: RunFolder
     log: EventLog
     prepared: Prepared
+    watch: Watch
+    stage: Stage
 
     def __post_init__(self) -> None:
         self.config = self.problem.config
@@ -46,8 +54,20 @@ class Context:
         return digests | ({"start_from": weights_digest(start)} if start else {})
 
     def shards_of(self, registry: str, percent: int = 100) -> RegistryShards:
-        return RegistryShards.open(self.folder.registry_shards(registry)).with_percent(
-            percent, self.config.seed
+        folder = self.stage.copy_of(self.folder.registry_shards(registry), self.prepared.digest)
+        return RegistryShards.open(folder).with_percent(percent, self.config.seed)
+
+    def config_for(self, route: Route) -> Config:
+        return self.config.model_copy(update={"seed": self.config.seed + route.seed_shift})
+
+    def airfield(self, layout: Layout, backend: str, all_at_work: bool = False) -> Airfield:
+        """``all_at_work`` if ranks outside ``layout`` are training too."""
+
+        def threads(many_flights: bool) -> int:
+            return self.threads(all_at_work or many_flights)
+
+        return Airfield(
+            layout, backend, self.device, self.log, self.watch, self.config.job, threads
         )
 
     def threads(self, all_at_work: bool) -> int:
@@ -63,15 +83,16 @@ class Context:
             [
                 self.prepared.digest,
                 self.recipe(route),
-                [[leg.hops, leg.hop_epochs, leg.arrives] for leg in route.legs],
+                [astuple(leg) for leg in route.legs],
                 [route.percent, route.baseline, route.changes],
                 route.parent and self.model_digest(route.parent),
+                [self.model_digest(name) for name in route.chosen_from],
             ]
         )
 
     def recipe(self, route: Route) -> dict[str, Any]:
         """The settings that decide a model, with files by their content."""
-        config, lists = self.config, self.list_digests
+        config, lists = self.config_for(route), self.list_digests
         used = {
             "own": ["min_reports"],
             "public": ["min_cases", "public", "allow"],
@@ -99,9 +120,35 @@ class Context:
 
 @contextmanager
 def open_context(config: Config, world: Group) -> Iterator[Context]:
-    """Prepare the shards, or check those that are there."""
+    """Claim the run's folder, and prepare the shards or check those that are there."""
     folder = RunFolder(config.output)
-    log = EventLog(folder.events, world.rank)
-    problem = problem_for(config, folder.features)
-    with owner_only():
-        yield Context(problem, folder, log, prepare(problem, folder, world, log))
+    log, claim = EventLog(folder.events, world.rank), Claim(folder.claims)
+    problem, stage = problem_for(config, folder.features), Stage(config.job.stage, folder.root)
+    outcome = "it failed. Its output has the cause."
+
+    def create() -> None:
+        if not claim.is_held:
+            folder.create()
+            claim.take()
+            log.record("opened", ranks=world.size)
+
+    def on_stall(rank: int, what: str) -> None:
+        log.record("stalled", what, stalled_rank=rank, what=what)
+
+    with owner_only(), watching(world, config.job, on_stall) as watch, ExitStack() as leaving:
+        leaving.callback(claim.release)
+        leaving.callback(lambda: log.record("closed", outcome=outcome) if claim.is_held else None)
+        world.from_leader(lambda: create() if folder.claims.exists() else None)
+        try:
+            prepared = prepare(problem, folder, world, log, create)
+            stage.clear()
+            leaving.callback(stage.clear)
+            yield Context(problem, folder, log, prepared, watch, stage)
+            world.barrier()
+            outcome = "it finished."
+        except UserError as error:
+            outcome = str(error)
+            raise
+        finally:
+            if watch.reason:
+                outcome = f"it was stopped by {watch.reason}. The same command continues it."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -10,11 +11,13 @@ from pathlib import Path
 
 from hpctl.evaluation.bootstrap import Bootstrap
 from hpctl.evaluation.results import Difference, Result, score_arms
+from hpctl.evaluation.spread import Spread, spreads
 from hpctl.parallel.group import Group, SharedError
 from hpctl.predicting import load_predictor
 from hpctl.problems.base import Row
 from hpctl.shards.examples import Reports
-from hpctl.storage import atomic, value_digest, write_csv, write_rows
+from hpctl.storage import atomic, value_digest, write_csv, write_rows, writing
+from hpctl.strategies.routes import families
 from hpctl.study.calibrate import calibration_digest, is_calibrated
 from hpctl.study.context import Context
 from hpctl.study.train import bundle_folder
@@ -63,7 +66,7 @@ def _write_parts(context: Context, arms: list[str]) -> None:
         if name in context.layout.own
     ]
     for turn, (arm, registry) in enumerate(jobs):
-        with ExitStack() as stack:
+        with writing(context.folder.table("predictions", arm)), ExitStack() as stack:
             files = {}
             for kind, table in _tables(context, arm).items():
                 table.parent.mkdir(exist_ok=True)
@@ -83,8 +86,9 @@ def _join_parts(context: Context, arm: str, digest: str) -> None:
                     part = _part(context, table, registry, rank)
                     with part.open(encoding="utf-8", newline="") as rows:
                         shutil.copyfileobj(rows, file)
-                    part.unlink()
         context.folder.stamp(table, digest)
+        for part in table.parent.glob(f"{glob.escape(table.name)}.*.partial"):
+            part.unlink()
 
 
 def _predict(context: Context) -> None:
@@ -132,18 +136,18 @@ def evaluate(context: Context) -> None:
         return
     arms = {arm: context.problem.read_predictions(_tables(context, arm)) for arm in context.routes}
     bootstrap = Bootstrap(world, config.evaluate.resamples, config.seed)
-    families = zip(*arms.values(), strict=True)
+    variants = [arm for arm, route in context.routes.items() if route.variant_of]
     scored = [
-        score_arms(dict(zip(arms, family, strict=True)), bootstrap, config.evaluate.unit)
-        for family in families
+        score_arms(dict(zip(arms, kind, strict=True)), bootstrap, config.evaluate.unit, variants)
+        for kind in zip(*arms.values(), strict=True)
     ]
-    results, differences = (
-        [row for rows, _ in scored for row in rows],
-        [row for _, rows in scored for row in rows],
-    )
+    results = [row for rows, _ in scored for row in rows]
+    differences = [row for _, rows in scored for row in rows]
     if world.is_leader:
-        for output in (*outputs, folder.page):
+        for output in (*outputs, folder.spread, folder.page):
             folder.make_way(output)
+        if variants:
+            write_csv(folder.spread, Spread._fields, spreads(results, families(context.routes)))
         write_csv(folder.differences, Difference._fields, differences)
         write_csv(folder.results, Result._fields, results)
         for output in outputs:

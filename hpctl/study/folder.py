@@ -6,6 +6,7 @@ import shutil
 import stat
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from hpctl.errors import UserError
 from hpctl.events import say
@@ -21,6 +22,13 @@ class RunFolder:
         self.record = root / "run.json"
         self.results = root / "results.csv"
         self.differences = root / "differences.csv"
+        self.spread = root / "spread.csv"
+        self.orders = root / "orders.csv"
+        self.validation = root / "validation.csv"
+        self.trace = root / "trace.csv"
+        self.utilisation = root / "utilisation.csv"
+        self.times = root / "times.csv"
+        self.claims = root / "claims"
         self.coverage = root / "coverage.csv"
         self.rejects = root / "rejects.csv"
         self.ring = root / "ring"
@@ -34,6 +42,13 @@ class RunFolder:
 
     def model(self, arm: str) -> Path:
         return self.root / "models" / folder_name(arm)
+
+    def checkpoints(self, arm: str, digest: str) -> Path:
+        return self.root / "checkpoints" / f"{folder_name(arm)}-{digest[:12]}"
+
+    def choice(self, arm: str) -> Path:
+        """What the stamp of an arm's choice among orders goes by."""
+        return self.root / "choices" / folder_name(arm)
 
     def table(self, kind: str, arm: str) -> Path:
         """``predictions``, or another table that predicting writes."""
@@ -60,7 +75,7 @@ class RunFolder:
         stamp = self._stamp(output)
         return output.exists() and stamp.exists() and read_json(stamp, "stamp")["inputs"] == inputs
 
-    def details(self, output: Path) -> dict[str, object]:
+    def details(self, output: Path) -> dict[str, Any]:
         return dict(read_json(self._stamp(output), "stamp")["details"])
 
     def stamp(self, output: Path, inputs: str, **details: object) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
@@ -141,7 +142,10 @@ def _describe(name: str, census: Census) -> str:
     return f"{name}: {kept} reports{dropped}{notes}"
 
 
-def prepare(problem: Problem, folder: RunFolder, world: Group, log: EventLog) -> Prepared:
+def prepare(
+    problem: Problem, folder: RunFolder, world: Group, log: EventLog, create: Callable[[], None]
+) -> Prepared:
+    """``create`` makes the folder, once the reports are known to be readable."""
     config = problem.config
     digest = _digest(problem, world)
     current = world.from_leader(lambda: folder.is_current(folder.shards, digest))
@@ -153,7 +157,7 @@ def prepare(problem: Problem, folder: RunFolder, world: Group, log: EventLog) ->
         census, exclusions = _census(config, world)
     _check_names(config, list(census))
     layout = Layout(world, list(census))
-    world.from_leader(folder.create)
+    world.from_leader(create)
     if not current:
         world.from_leader(lambda: folder.make_way(folder.shards))
         _write_shards(problem, folder, layout, census)

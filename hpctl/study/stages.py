@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Collection, Mapping
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from hpctl.study.context import Context, open_context
 from hpctl.study.coverage import report_coverage
 from hpctl.study.evaluate import evaluate
 from hpctl.study.features import cache_features
+from hpctl.study.history import write_history
+from hpctl.study.orders import choose_orders
 from hpctl.study.reporting import show_results
 from hpctl.study.train import train_arms
 from hpctl.version import __version__
@@ -35,7 +38,9 @@ def _record_run(context: Context, backend: str) -> None:
         "device": context.device.type,
         "allreduce": backend,
     }
-    context.log.record("started", None, **record)
+    routes = context.routes.items()
+    arms = {arm: context.model_digest(arm)[:12] for arm, route in routes if route.is_trained}
+    context.log.record("started", None, arms=arms, **record)
     write_json(context.folder.record, "run", record)
 
 
@@ -53,6 +58,8 @@ def run_stages(
         if "train" in stages:
             world.from_leader(lambda: _record_run(context, backend))
             train_arms(context, backend)
+            chosen = choose_orders(context)
+            world.from_leader(partial(write_history, context, chosen))
             for arm in context.routes:
                 calibrate_arm(context, arm)
         if "evaluate" in stages:

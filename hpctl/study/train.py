@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import shutil
 import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,11 +16,14 @@ from hpctl.models.bundle import load_bundle, new_model, save_bundle, weights_dig
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import Layout
 from hpctl.shards.examples import Examples, Reports
-from hpctl.storage import folder_name, partial_path, publish
-from hpctl.strategies.executor import Executor, Trained
+from hpctl.storage import folder_name, link_or_copy, partial_path, publish, writing
+from hpctl.strategies.executor import Airfield, fly
+from hpctl.strategies.flights import Flight, Trained
 from hpctl.strategies.routes import Route
 from hpctl.study.agreement import Agreement, inherited_terms
 from hpctl.study.context import Context
+
+BUNDLES = "bundles"
 
 
 def bundle_folder(arm_folder: Path, route: Route, registry: str) -> Path:
@@ -27,12 +33,12 @@ def bundle_folder(arm_folder: Path, route: Route, registry: str) -> Path:
 
 class ArmMaterials:
     def __init__(self, context: Context, route: Route, agreement: Agreement | None = None) -> None:
-        self._context, self._route = context, route
+        self._context, self._route, self._seed = context, route, context.config_for(route).seed
         self._shards_of = partial(context.shards_of, percent=route.percent)
-        self.layout, self._agreement = context.layout, agreement or context.agreement
+        self._agreement = agreement or context.agreement
         if route.home:
-            self.layout = Layout(Group(), [route.home])
-            self._agreement = Agreement(context.problem, self.layout, self._shards_of)
+            alone = Layout(Group(), [route.home])
+            self._agreement = Agreement(context.problem, alone, self._shards_of)
         self._terms = self._agreement.terms(route)
 
     def new_model(self, registry: str) -> Model:
@@ -43,12 +49,12 @@ class ArmMaterials:
         )
         parent_folder = context.folder.model(route.parent) if route.parent else start
         if not parent_folder:
-            return new_model(settings, terms, context.config.seed).to(context.device)
+            return new_model(settings, terms, self._seed).to(context.device)
         parent = load_bundle(parent_folder)
         model = new_model(
             settings,
             inherited_terms(terms, parent.terms, with_labels=not route.parent),
-            context.config.seed,
+            self._seed,
         )
         try:
             model.inherit(parent, route.legs[0].arrives if route.parent else settings.LAYERS)
@@ -60,7 +66,7 @@ class ArmMaterials:
         return model.to(context.device)
 
     def examples(self, model: Model, registry: str, split: str) -> Examples:
-        names = self.layout.registries if registry == POOLED else [registry]
+        names = self._context.layout.registries if registry == POOLED else [registry]
         reports, kind = Reports(list(map(self._shards_of, names)), split), self._route.vocabulary
         if split != "train":
             return self._context.problem.examples(model, reports)
@@ -72,12 +78,12 @@ class ArmMaterials:
 
 
 def store_model(
-    context: Context, arm: str, trained: Trained, registry: str, **more: object
+    context: Context, arm: str, building: Path, trained: Trained, registry: str, **more: object
 ) -> None:
     """Write a bundle where the arm is being built. No hash of any report goes into it."""
     config, route = context.config, context.routes[arm]
     training = {
-        "arm": arm,
+        "arm": route.variant_of or arm,
         "vocabulary": route.vocabulary,
         "min_cases": config.vocabulary.min_cases
         if route.vocabulary in ("public", "fixed")
@@ -90,54 +96,101 @@ def store_model(
         "epochs": trained.epochs,
         "validation_loss": trained.validation_loss,
     }
-    bundle = bundle_folder(partial_path(context.folder.model(arm)), route, registry)
+    bundle = bundle_folder(building, route, registry)
+    shutil.rmtree(bundle, ignore_errors=True)
     save_bundle(bundle, trained.model, {**training, **more})
     context.folder.note_reports(weights_digest(bundle), context.prepared.digest)
 
 
-def _train(context: Context, arm: str, digest: str, backend: str, threads: int) -> None:
-    route, output, start = context.routes[arm], context.folder.model(arm), time.monotonic()
-    materials = ArmMaterials(context, route)
-    ranks = materials.layout.world
-    ranks.from_leader(lambda: context.folder.make_way(output))
-    executor = Executor(
-        context.config, materials.layout, backend, context.log, arm, materials, threads
-    )
-    for trained in executor.run(route):
-        store_model(context, arm, trained, trained.leg.hops[0])
-    ranks.barrier()
-    if ranks.is_leader:
-        publish(output)
+def refuse_failure(arm: str, failure: str | None) -> None:
+    if failure:
+        raise SharedError(f"Arm {arm}: {failure}")
+
+
+def plan_flight(
+    context: Context, arm: str, ranks: Group, materials: ArmMaterials | None = None
+) -> Flight:
+    """Its bundles are built beside its checkpoints, and become the arm's when it lands."""
+    route, digest, start = context.routes[arm], context.model_digest(arm), time.monotonic()
+    folder, output = context.folder.checkpoints(arm, digest), context.folder.model(arm)
+    record = partial(context.log.record, arm=arm, model=digest[:12])
+
+    def keep(trained: Trained) -> None:
+        store_model(context, arm, folder / BUNDLES, trained, trained.leg.hops[0])
+
+    def publish_bundles() -> None:
+        context.folder.make_way(output)
+        with writing(output):
+            shutil.copytree(folder / BUNDLES, partial_path(output), copy_function=link_or_copy)
+            publish(output)
         context.folder.stamp(output, digest)
+        shutil.rmtree(folder)
         seconds = round(time.monotonic() - start, 1)
-        context.log.record("trained", f"{arm}: trained in {seconds} s", arm=arm, seconds=seconds)
+        record("trained", f"{arm}: trained in {seconds} s", seconds=seconds)
+
+    def land(failure: str | None) -> None:
+        ranks.from_leader(partial(record, "failed") if failure else publish_bundles)
+        refuse_failure(arm, failure)
+
+    registries, traced = len(context.layout.registries), context.config.study.traced_reports
+    is_ring = route.shared_model and not (
+        route.independent or route.home or route.legs[0].federated
+    )
+    is_traced = traced and is_ring and not route.seed_shift
+    return Flight(
+        arm,
+        digest,
+        context.config_for(route),
+        route,
+        materials or ArmMaterials(context, route),
+        folder,
+        keep,
+        land,
+        traced_reports=math.ceil(traced / registries) if is_traced else 0,
+    )
+
+
+def _fly_arms(context: Context, arms: Sequence[str], field: Airfield) -> None:
+    ranks = field.layout.world
+    flights = (plan_flight(context, arm, ranks) for arm in arms)
+    if arms:
+        fly(field, lambda: next(flights, None))
+
+
+def _fly_experiments(context: Context, arms: Sequence[str], backend: str) -> None:
+    """Each takes one rank, of its registry's group."""
+    layout, routes = context.layout, context.routes
+    own = [arm for arm in arms if routes[arm].home in layout.own]
+    for arm in own[layout.group.rank :: layout.group.size]:
+        alone = Layout(Group(), [str(routes[arm].home)])
+        field = context.airfield(alone, backend, len({routes[arm].home for arm in arms}) > 1)
+        try:
+            _fly_arms(context, [arm], field)
+        except SharedError as error:  # shared by this arm's one rank, and not by the world
+            cause = str(error).removeprefix(f"Arm {arm}: ")
+            raise UserError(f"Arm {arm}, at {routes[arm].home} alone: {cause}") from None
 
 
 def train_arms(context: Context, backend: str) -> None:
-    folder, world, layout, routes = context.folder, context.world, context.layout, context.routes
-    digests = {
-        arm: context.model_digest(arm) for arm, route in routes.items() if not route.baseline
-    }
+    folder, world, routes = context.folder, context.world, context.routes
+    digests = {arm: context.model_digest(arm) for arm, route in routes.items() if route.is_trained}
     done = world.from_leader(
         lambda: [arm for arm in digests if folder.is_current(folder.model(arm), digests[arm])]
     )
     for arm in done if world.is_leader else []:
-        context.log.record("skipped", f"{arm}: already trained", arm=arm)
-    waiting = [arm for arm in digests if arm not in done]
-    for arm in waiting:
-        if not routes[arm].home:
-            _train(context, arm, digests[arm], backend, context.threads(routes[arm].independent))
+        shutil.rmtree(folder.checkpoints(arm, digests[arm]), ignore_errors=True)
+        context.log.record("skipped", f"{arm}: already trained", arm=arm, model=digests[arm][:12])
 
-    # An experiment's arms take one rank each, of their registry's group. Parents go first.
+    def waiting(wanted: Callable[[Route], object]) -> list[str]:
+        return [arm for arm in digests if arm not in done and wanted(routes[arm])]
+
+    with context.watch.saving():
+        ring = waiting(lambda route: not (route.home or route.pooled))
+        _fly_arms(context, ring, context.airfield(context.layout, backend))
+        if pooled := waiting(lambda route: route.pooled):
+            _fly_arms(context, pooled, context.airfield(Layout(world, [POOLED]), backend, True))
+    # An experiment's parents go first.
     for with_parent in (False, True):
-        arms = [
-            arm for arm in waiting if routes[arm].home and bool(routes[arm].parent) == with_parent
-        ]
-        threads = context.threads(all_at_work=len({routes[arm].home for arm in arms}) > 1)
-        own = [arm for arm in arms if routes[arm].home in layout.own]
-        for arm in own[layout.group.rank :: layout.group.size]:
-            try:
-                _train(context, arm, digests[arm], backend, threads)
-            except SharedError as error:  # shared by this arm's one rank, and not by the world
-                raise UserError(f"Arm {arm}, at {routes[arm].home} alone: {error}") from None
-        world.barrier()
+        arms = waiting(lambda route: route.home and bool(route.parent) == with_parent)  # noqa: B023
+        with context.watch.saving():
+            _fly_experiments(context, arms, backend)

@@ -3,22 +3,48 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from hpctl.clock import CLOCK
 from hpctl.config.schema import Train
-from hpctl.models.base import Model
+from hpctl.models.base import Model, Scores
 from hpctl.parallel.gradients import GradientSum
-from hpctl.parallel.group import Group
+from hpctl.parallel.group import Group, SharedError
 from hpctl.shards.examples import Examples
 from hpctl.streams import draw_bits, generator, stream_key
 from hpctl.training.optimizers import Stepper
 
 # Fixed, so that the rounding of a score does not depend on the rank count.
 _SCORING_BATCH = 128
+# Reading a loss makes the host wait for a GPU, so this many are read at once.
+_LOSSES_AT_ONCE = 64
+_OUT_OF_MEMORY = "out of memory. Lower train.batch_size or the model's sizes."
+
+
+class Failed(SharedError):
+    """A model cannot be trained further, as every rank of its group knows. Others can."""
+
+    @classmethod
+    def not_finite(cls, place: str) -> Failed:
+        return cls(f"the loss is not finite {place}. Lower train.optimizer.learning_rate.")
+
+    @classmethod
+    @contextmanager
+    def on_lack_of_memory(cls) -> Iterator[None]:
+        """The caller must tell the group's other ranks."""
+        try:
+            yield
+        except (MemoryError, RuntimeError) as error:
+            words = ("out of memory", "can't allocate memory")
+            if isinstance(error, MemoryError) or any(each in str(error) for each in words):
+                raise cls(_OUT_OF_MEMORY) from None
+            raise
 
 
 class Trainer:
@@ -46,21 +72,69 @@ class Trainer:
         key = np.array([stream_key(*self._stream, "examples", epoch)], np.uint64)
         return indices, draw_bits(key, indices)
 
-    def train(self, steps: Iterable[int], rate: float, gradient_sum: GradientSum) -> None:
-        """Take these steps. A step's number, counted from the first epoch, decides its batch."""
+    def train(
+        self,
+        steps: Iterable[int],
+        rate: float,
+        gradient_sum: GradientSum,
+        pause: Callable[[], bool] = lambda: False,
+    ) -> int:
+        """Take these steps, and return how many: fewer, if after one any rank wants to pause.
+
+        A step's number, counted from the first epoch, decides its batch.
+        """
+        group, taken = gradient_sum.group, 0
+        losses: dict[int, Tensor] = {}
         for step in steps:
             for parameter in self._parameters:
                 parameter.grad = None
-            self._set_gradients(step, gradient_sum)
-            self.optimizer.step(rate)
+            try:
+                with Failed.on_lack_of_memory(), CLOCK.charging("compute"):
+                    losses[step] = self._backward(step, group)
+            except Failed:
+                pass
+            with CLOCK.charging("communication"):
+                flags = np.array([[step not in losses, pause()]], np.uint8)
+                failed, paused = group.concatenate(flags).max(axis=0)
+                if failed:
+                    raise Failed(_OUT_OF_MEMORY)
+                gradient_sum(self._parameters)
+            with CLOCK.charging("compute"):
+                self._update(rate)
+            taken += 1
+            if len(losses) == _LOSSES_AT_ONCE:
+                self._check(losses, group)
+            if paused:
+                break
+        self._check(losses, group)
+        return taken
 
-    def _set_gradients(self, step: int, gradient_sum: GradientSum) -> None:
-        indices, keys = self._draw(step)
-        part = gradient_sum.group.share(len(indices))
-        loss = self._model.loss(self._examples.batch(indices[part], keys[part]))
+    def _backward(self, step: int, group: Group) -> Tensor:
+        """Set this rank's part of the step's gradients, and return its loss."""
+        with CLOCK.charging("input"):
+            indices, keys = self._draw(step)
+            part = group.share(len(indices))
+            batch = self._examples.batch(indices[part], keys[part])
+        loss = self._model.loss(batch)
         # Dividing by the whole batch's size makes the ranks' gradients add up to its own.
         (loss / len(indices)).backward()
-        gradient_sum(self._parameters)
+        return loss.detach()
+
+    def _update(self, rate: float) -> None:
+        self.optimizer.step(rate)
+
+    def _check(self, losses: dict[int, Tensor], group: Group) -> None:
+        if not losses:
+            return
+        finite = torch.stack(list(losses.values())).isfinite().cpu().numpy()
+        for step, is_finite in zip(
+            losses, group.concatenate(finite[None]).min(axis=0), strict=True
+        ):
+            if not is_finite:
+                epoch, place = divmod(step, self.steps_per_epoch)
+                name = self._stream[1]
+                raise Failed.not_finite(f"at {name}, in step {place + 1} of epoch {epoch + 1}")
+        losses.clear()
 
 
 def scoring_batches(examples: Sized, group: Group) -> Iterator[NDArray[np.int64]]:
@@ -71,10 +145,19 @@ def scoring_batches(examples: Sized, group: Group) -> Iterator[NDArray[np.int64]
 
 
 @torch.no_grad()
-def validation_loss(model: Model, examples: Examples, group: Group) -> float:
-    own = [
-        model.validation_sums(examples.batch(indices))
-        for indices in scoring_batches(examples, group)
-    ]
-    sums = np.sum([each for share in group.gather(own) for each in share], axis=0)
-    return model.validation_scores(sums.tolist(), len(examples))["loss"]
+def validation_scores(
+    model: Model, examples: Examples, group: Group, most_reports: int | None = None
+) -> Scores:
+    """On all the examples, or on those of reports at even spaces."""
+    chosen, reports = np.arange(len(examples)), np.unique(examples.report_of)
+    if most_reports and len(reports) > most_reports:
+        sample = reports[np.arange(most_reports) * len(reports) // most_reports]
+        chosen = np.flatnonzero(np.isin(examples.report_of, sample))
+
+    def own_share() -> list[list[float]]:
+        with Failed.on_lack_of_memory():
+            batches = scoring_batches(chosen, group)
+            return [model.validation_sums(examples.batch(chosen[each])) for each in batches]
+
+    sums = np.sum([each for share in group.together(own_share) for each in share], axis=0)
+    return model.validation_scores(sums.tolist(), len(chosen))

@@ -9,11 +9,12 @@ from functools import cache
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from hpctl.config.schema import DifferentialPrivacy, Train
 from hpctl.errors import UserError
 from hpctl.models.base import Model
-from hpctl.parallel.gradients import GradientSum
+from hpctl.parallel.group import Group
 from hpctl.shards.examples import Examples
 from hpctl.training.loop import Trainer
 
@@ -56,10 +57,11 @@ class PrivateTrainer(Trainer):
         steps = settings.max_epochs * self.steps_per_epoch
         self.noise_multiplier = noise_multiplier(settings.privacy, self.sample_rate, steps)
 
-    def _set_gradients(self, step: int, gradient_sum: GradientSum) -> None:
+    def _backward(self, step: int, group: Group) -> Tensor:
         # Never from the study's seed: whoever knows that could draw the same noise and remove it.
-        group = gradient_sum.group
-        random = np.random.default_rng(list(group.broadcast(secrets.token_bytes(32))))
+        random = self._random = np.random.default_rng(
+            list(group.broadcast(secrets.token_bytes(32)))
+        )
         chosen = np.flatnonzero(random.random(len(self._cases)) < self.sample_rate)
         keys = random.integers(2**64, size=len(self._examples), dtype=np.uint64)
         sums = [torch.zeros_like(parameter) for parameter in self._parameters]
@@ -78,9 +80,12 @@ class PrivateTrainer(Trainer):
                     total.add_(gradient, alpha=self._clip_norm / max(norm, self._clip_norm))
         for parameter, total in zip(self._parameters, sums, strict=True):
             parameter.grad = total
-        gradient_sum(self._parameters)
+        return torch.zeros(())  # a case whose loss is not finite must not show
+
+    def _update(self, rate: float) -> None:
         for parameter in self._parameters:
             assert parameter.grad is not None
-            noise = self._model.tensor(random.standard_normal(parameter.shape, np.float32))
+            noise = self._model.tensor(self._random.standard_normal(parameter.shape, np.float32))
             parameter.grad.add_(noise, alpha=self.noise_multiplier * self._clip_norm)
             parameter.grad /= self.sample_rate * len(self._cases)
+        super()._update(rate)

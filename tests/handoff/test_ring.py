@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import hpctl
 from hpctl.config.schema import Optimizer, Train
-from hpctl.handoff.turns import needed, turns_along
+from hpctl.handoff.turns import turns_along
 from hpctl.strategies.routes import Leg, Route
 from hpctl.strategies.stopping import Schedule
 from hpctl.text.tokens import tokenise
@@ -107,8 +107,8 @@ def test_turns_train_the_hops_of_the_mpi_ring_and_carry_what_they_need(
         set(),
     )
     while (turn := turns_along(route, settings, chain)[-1]).action != "done":
-        assert needed(turn) <= held and len(needed(turn)) <= 3
-        held, entry = needed(turn), {"action": turn.action, "registry": turn.registry}
+        assert turn.needed <= held and len(turn.needed) <= 3
+        held, entry = turn.needed, {"action": turn.action, "registry": turn.registry}
         if turn.action == "train":
             assert turn.weights == (str(len(trained)) if trained else None)
             trained.append((turn.registry, turn.schedule.steps(10), turn.schedule.rate))

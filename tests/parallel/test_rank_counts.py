@@ -85,11 +85,10 @@ def test_data_parallel_groups_match_one_rank(runs, request, backend, ranks, grou
     assert found.keys() == expected.keys() != set()
     for name, weight in expected.items():
         np.testing.assert_allclose(found[name], weight, rtol=0, atol=1e-5)
-    hops = {
-        event["registry"]: (event["ranks"], event["allreduce"]) for event in events_of(run, "hop")
-    }
-    sizes = {"big": groups[0], "small": groups[1], "all": ranks}
-    assert hops == {name: (size, backend if size > 1 else None) for name, size in sizes.items()}
+    hops = {event["registry"]: event["ranks"] for event in events_of(run, "hop")}
+    assert hops == {"big": groups[0], "small": groups[1], "all": ranks}
+    used = {(*event["registries"], event["allreduce"]) for event in events_of(run, "usage")}
+    assert used == {(name, backend if size > 1 else None) for name, size in hops.items()}
 
 
 @pytest.mark.parametrize(

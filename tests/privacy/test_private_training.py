@@ -35,7 +35,7 @@ def trainer(finished):
 
 
 def gradient(trainer):
-    trainer._set_gradients(0, GradientSum(Group(), None))
+    trainer.train([0], 0.0, GradientSum(Group(), None))
     return torch.cat([parameter.grad.flatten() for parameter in trainer._parameters])
 
 

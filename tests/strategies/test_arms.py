@@ -16,7 +16,7 @@ from hpctl.parallel.group import Group
 from hpctl.shards.examples import ReportExamples, Reports
 from hpctl.shards.reader import RegistryShards
 from hpctl.text.tokens import tokenise
-from hpctl.training.loop import Trainer, validation_loss
+from hpctl.training.loop import Trainer, validation_scores
 from tests.ranks import events_of, read_csv
 
 REGISTRIES = ["east", "north", "south", "west"]
@@ -29,8 +29,9 @@ def hops(config, tmp_path, monkeypatch):
 
     def watched(self, *arguments):
         before = self._model.weights()
-        train(self, *arguments)
+        taken = train(self, *arguments)
         seen.append((self._stream[1], before, self._model.weights()))
+        return taken
 
     def run(arm, **overrides):
         monkeypatch.setattr(Trainer, "train", watched)
@@ -123,8 +124,8 @@ def test_the_ring_stops_on_the_summed_loss_and_keeps_the_best(config, tmp_path):
     overrides = {"study.arms": ["cyclic-public"], "train.max_epochs": 60, "train.patience": 2}
     run = hpctl.run(config, overrides={"output": tmp_path, **overrides})
     events = events_of(run, "validation")
-    assert all(list(event["losses"]) == REGISTRIES for event in events)
-    totals = [sum(event["losses"].values()) for event in events]
+    assert all(list(event["scores"]) == REGISTRIES for event in events)
+    totals = [sum(each["loss"] for each in event["scores"].values()) for event in events]
     assert len(totals) == np.argmin(totals) + 3 < 60
 
     model, total = load_bundle(run / "models" / "cyclic-public"), 0
@@ -133,7 +134,7 @@ def test_the_ring_stops_on_the_summed_loss_and_keeps_the_best(config, tmp_path):
         examples = ReportExamples(
             Reports([shards], "val"), model.terms.vocabulary, model.terms.labels, 1500
         )
-        total += validation_loss(model, examples, Group())
+        total += validation_scores(model, examples, Group())["loss"]
     assert total == min(totals)
 
 

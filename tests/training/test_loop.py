@@ -15,7 +15,7 @@ from hpctl.parallel.group import Group
 from hpctl.shards.examples import ReportExamples, Reports
 from hpctl.shards.reader import RegistryShards
 from hpctl.streams import dropout_scales
-from hpctl.training.loop import Trainer, validation_loss
+from hpctl.training.loop import Trainer, validation_scores
 
 
 class Textbook(nn.Module):
@@ -92,7 +92,7 @@ def test_weights_after_many_steps_match_torch_adadelta(north, kernel):
         Textbook(model).state_dict(), textbook.state_dict(), rtol=0, atol=2e-5
     )
     expected = textbook.loss(examples.batch(np.arange(len(examples)))).item()
-    assert validation_loss(model, examples, Group()) == pytest.approx(expected, rel=1e-5)
+    assert validation_scores(model, examples, Group())["loss"] == pytest.approx(expected, rel=1e-5)
 
 
 def test_an_epoch_sees_each_report_once_in_a_new_order(north):

@@ -1,0 +1,46 @@
+"""Where this rank's time goes."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, get_args
+
+Use = Literal["compute", "communication", "input", "idle"]
+USES: tuple[Use, ...] = get_args(Use)
+
+
+class Clock:
+    """Each moment of the main thread goes to the innermost block that it is in, if any."""
+
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(USES, 0.0)
+        self._use: Use | None = None
+        self._since = 0.0
+
+    def _switch(self, use: Use | None) -> None:
+        now = time.perf_counter()
+        if self._use:
+            self.seconds[self._use] += now - self._since
+        self._use, self._since = use, now
+
+    @contextmanager
+    def charging(self, use: Use) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        outer = self._use
+        self._switch(use)
+        try:
+            yield
+        finally:
+            self._switch(outer)
+
+    def read(self) -> dict[Use, float]:
+        self._switch(self._use)
+        return dict(self.seconds)
+
+
+CLOCK = Clock()

@@ -1,0 +1,25 @@
+"""The config's `job` section. Nothing in it changes a result."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from hpctl.config.section import Section
+
+
+class Job(Section):
+    in_flight: PositiveInt | None = None
+    """The most models in flight at once. By default two for each group of ranks, if several."""
+    checkpoint_minutes: float = Field(1, ge=0)
+    """The time between checkpoints. It grows if saving would take over a twentieth of it."""
+    max_minutes: float | None = Field(None, gt=0)
+    """After this long the job saves its work and exits with status 75."""
+    stall_minutes: float = Field(10, ge=0.01)
+    """A rank that is silent, or stuck in one call, for this long is named."""
+    on_stall: Literal["report", "end"] = "report"
+    """Whether a stall also ends the job, with status 75."""
+    stage: Path | None = None
+    """A node-local folder for copies of the shards, which are removed when the job ends."""

@@ -1,0 +1,168 @@
+"""A thread on each rank that hears requests to stop, and names ranks that have stalled."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import FrameType
+
+from hpctl.config.job import Job
+from hpctl.errors import Stopped, UserError
+from hpctl.events import say
+from hpctl.parallel.group import Group, SharedError
+from hpctl.parallel.post import Post, open_post
+
+_SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
+_PACKAGE = Path(__file__).parents[1]
+_AGAIN = "Run the same command again to continue."
+
+# Told the rank that has stalled, and a sentence about it.
+OnStall = Callable[[int, str], None]
+
+
+class SharedStop(SharedError, Stopped):
+    pass
+
+
+class _Interrupt(BaseException):
+    """Not an `Exception`, so that nothing on its way up takes it for a failure of its own."""
+
+
+def _deadline(settings: Job) -> float:
+    given = os.environ.get("HPCTL_DEADLINE") or "inf"
+    try:
+        return min(float(given), time.time() + 60 * (settings.max_minutes or float("inf")))
+    except ValueError:
+        raise UserError("HPCTL_DEADLINE must be a Unix time, as `date +%s` prints it.") from None
+
+
+def _leave_mark() -> None:
+    """Tell the job script to requeue. Launchers do not all pass an exit status on."""
+    if mark := os.environ.get("HPCTL_STOP_MARK"):
+        with suppress(OSError):
+            Path(mark).touch()
+
+
+def _own_code(frame: FrameType | None) -> str | None:
+    """The line of hpctl that a thread is in, unless it is waiting there for another rank."""
+    while frame and not Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+        frame = frame.f_back
+    if not frame:
+        return None
+    path = Path(frame.f_code.co_filename).relative_to(_PACKAGE)
+    return None if path.parts[0] == "parallel" else f"{frame.f_code.co_name} ({path})"
+
+
+class Watch:
+    def __init__(self, world: Group, settings: Job, post: Post, on_stall: OnStall) -> None:
+        self.reason: str | None = None  # why the job should stop, once it should
+        self._world, self._settings, self._post, self._on_stall = world, settings, post, on_stall
+        self._deadline = world.each(lambda: _deadline(settings))
+        self._hosts = world.gather(socket.gethostname())
+        self._saving, self._asked_at = False, 0.0
+        self._worker, self._ended = threading.get_ident(), threading.Event()
+        self._handles_signals = threading.current_thread() is threading.main_thread()
+
+    def _on_signal(self, number: int, _: object) -> None:
+        again = number == signal.SIGINT and self.reason and time.time() > self._asked_at + 2
+        self._ask(signal.Signals(number).name)
+        if again or not self._saving:
+            self._saving = True  # once is enough
+            raise _Interrupt
+
+    def _ask(self, reason: str) -> None:
+        if not self.reason:
+            self.reason, self._asked_at = reason, time.time()
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """In this block the job does not stop at once: its work reads `reason`, saves and returns.
+
+        Every rank of the job enters it, and all stop together at its end.
+        """
+        self._saving = True
+        self._world.barrier()
+        yield
+        if reason := next(filter(None, self._world.gather(self.reason)), None):
+            _leave_mark()
+            raise SharedStop(f"Stopped by {reason}, with the work so far saved. {_AGAIN}")
+        self._saving = False
+        if self.reason:
+            raise _Interrupt
+
+    def _stalled(self, rank: int, how: str) -> None:
+        minutes = self._settings.stall_minutes
+        self._on_stall(rank, f"Rank {rank} on {self._hosts[rank]} {how} for {minutes:g} minutes.")
+        if self._settings.on_stall == "end":
+            say(f"Ending the job, as job.on_stall asks. {_AGAIN}")
+            _leave_mark()
+            self._world.abort(Stopped.status)
+
+    def _keep_watch(self) -> None:
+        rank, size, limit = self._world.rank, self._world.size, 60 * self._settings.stall_minutes
+        relayed, place = False, None
+        # How long the rank before this one has been silent, and this one has not moved. Counted in
+        # ticks, so that a job which was suspended as a whole blames nobody.
+        silent = still = 0
+        tick_s = min(5.0, limit / 10)
+        ticks, next_tick = round(limit / tick_s), 0.0
+        while not self._ended.is_set():
+            if letter := self._post.take(0.05):
+                silent = silent if letter.head else 0
+                if letter.head:
+                    self._ask(letter.head)
+            if time.time() > self._deadline and not self.reason:
+                self._ask("its deadline")
+                if self._handles_signals:
+                    signal.pthread_kill(self._worker, signal.SIGUSR1)
+            if self.reason and not relayed:
+                relayed = True
+                for power in range((size - 1).bit_length()):
+                    self._post.send((rank + 2**power) % size, self.reason)
+            if time.monotonic() < next_tick:
+                continue
+            next_tick = time.monotonic() + tick_s
+            self._post.send((rank + 1) % size, None)
+            frame = sys._current_frames().get(self._worker)
+            # The frame is held, so an equal one is the very same call.
+            before, place = place, (frame, frame and frame.f_lasti)
+            silent, still = silent + 1, (still + 1) * (place == before)
+            if silent == ticks:
+                self._stalled((rank - 1) % size, "has not answered")
+            if still == ticks and (line := _own_code(frame)):
+                self._stalled(rank, f"has been stuck in {line}")
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        numbers = _SIGNALS if self._handles_signals else ()
+        before = {number: signal.signal(number, self._on_signal) for number in numbers}
+        thread = threading.Thread(target=self._keep_watch, daemon=True)
+        try:
+            thread.start()
+            yield
+        except _Interrupt:
+            _leave_mark()
+            raise Stopped(f"Stopped by {self.reason}. Finished work is kept. {_AGAIN}") from None
+        finally:
+            self._saving = True
+            self._ended.set()
+            self._post.send(self._world.rank, None)
+            thread.join()
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+@contextmanager
+def watching(world: Group, settings: Job, on_stall: OnStall) -> Iterator[Watch]:
+    with open_post(world, longest_sleep_s=0.05) as post:
+        watch = Watch(world, settings, post, on_stall)
+        with watch.running():
+            yield watch
+            world.barrier()  # so that no rank falls silent while another still listens

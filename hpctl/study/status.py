@@ -1,0 +1,78 @@
+"""How far a run has come, from its event log."""
+
+from __future__ import annotations
+
+import time
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from hpctl.errors import UserError
+from hpctl.events import read_events
+from hpctl.report.tables import Table
+from hpctl.study.claim import holder_of
+from hpctl.study.folder import RunFolder
+
+Event = dict[str, Any]
+
+
+def _ago(event: Event) -> str:
+    return f"{timedelta(seconds=round(max(0, time.time() - event['time'])))} ago"
+
+
+def _last(events: list[Event], *kinds: str) -> Event | None:
+    return next((event for event in reversed(events) if event["event"] in kinds), None)
+
+
+def _arm_row(arm: str, model: str, events: list[Event], since: float) -> list[str]:
+    own = [each for each in events if each.get("arm") == arm and each.get("model") == model]
+    cycles = [each for each in own if each["event"] == "validation"]
+    hop = _last(own, "hop")
+    end = _last([each for each in own if each["time"] >= since], "trained", "skipped", "failed")
+    state = "begun" if hop else "waiting"
+    if end:
+        state = "failed" if end["event"] == "failed" else "trained"
+    row = [arm, state, "", "", ""]
+    if cycles:
+        leg = [each for each in cycles if each["leg"] == cycles[-1]["leg"]]
+        best = min(sum(scores["loss"] for scores in each["scores"].values()) for each in leg)
+        row[2:4] = f"{cycles[-1]['epochs']:g}", f"{best:.4f}"
+    if hop and not end:
+        row[4] = f"at {hop['registry']}, {_ago(hop)}"
+    return row
+
+
+def _summary(folder: RunFolder, events: list[Event]) -> str:
+    if holder := holder_of(folder.claims):
+        return f"Running: {holder}. Its last event was {_ago(events[-1])}."
+    end = _last(events, "opened", "closed")
+    if end and end["event"] == "closed":
+        return f"The last job ended {_ago(end)}: {end['outcome']}"
+    return (
+        f"The last job died, and was last heard {_ago(events[-1])}. Run the same command again "
+        "to continue."
+    )
+
+
+def run_status(root: Path) -> tuple[list[str], list[Table]]:
+    folder = RunFolder(root)
+    events = read_events(folder.events)
+    if not events:
+        raise UserError(f"{root} has no event log. Give a run's folder: its config's `output`.")
+    lines, tables = [_summary(folder, events)], []
+    opened = _last(events, "opened") or events[0]
+    recent = [event for event in events if event["time"] >= opened["time"]]
+    lines += [f"{each['what']} ({_ago(each)})" for each in recent if each["event"] == "stalled"]
+    if saved := _last(events, "saved"):
+        lines.append(f"The last checkpoint was saved {_ago(saved)}.")
+    if search := _last(events, "trial"):
+        counts = ", ".join(f"{count:,} {state}" for state, count in search["trials"].items())
+        best = "" if search["best"] is None else f" The best scores {search['best']:.4f}."
+        lines.append(f"Trials: {counts}.{best}")
+    if start := _last(events, "started"):
+        rows = [_arm_row(arm, each, events, start["time"]) for arm, each in start["arms"].items()]
+        header = ["arm", "state", "epochs", "best validation loss", "last hop"]
+        tables.append(Table("Arms", header, rows))
+    if folder.results.exists():
+        lines.append(f"Results: {folder.results}")
+    return lines, tables
