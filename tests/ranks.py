@@ -44,6 +44,12 @@ def run_studies(ranks, config, variants):
     assert job.returncode == 0, job.stderr
 
 
+def settings(overrides):
+    """As arguments of the command line."""
+    pairs = (f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items())
+    return [part for pair in pairs for part in ("--set", pair)]
+
+
 def skip_outside_ci(reason):
     if os.environ.get("CI"):
         pytest.fail(f"{reason}, and CI must not skip this test")

@@ -35,6 +35,7 @@ def test_four_folders_produce_the_model_of_the_mpi_ring(ring, config, tmp_path):
         "train.max_epochs": 30,
         "train.patience": 2,
         "train.optimizer": {"epsilon": 0.003},
+        "train.average_epochs": 0.5,
         "data.identifiers": ["patient_name", "record_number"],
     }
     run_studies(
