@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +15,7 @@ from hpctl.errors import UserError
 from hpctl.models.base import Model, Terms
 from hpctl.models.mtcnn import MTCNN
 from hpctl.models.tagger import Tagger
-from hpctl.storage import atomic, file_digest, read_json, write_json
+from hpctl.storage import atomic, file_digest, link_or_copy, read_json, write_json
 from hpctl.text.vocabulary import Vocabulary
 from hpctl.version import __version__
 
@@ -30,14 +29,6 @@ _MODELS: dict[str, Any] = {"mtcnn": MTCNN, "bilstm-crf": Tagger}
 def new_model(settings: ModelSection, terms: Terms, seed: int) -> Model:
     model: Model = _MODELS[settings.model_dump()["name"]](settings, terms, seed)
     return model
-
-
-def _link(source: str, target: str) -> None:
-    """A study's many bundles share one copy of a large file, where the file system allows."""
-    try:
-        os.link(Path(source).resolve(), target)
-    except OSError:
-        shutil.copyfile(source, target)
 
 
 def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> None:
@@ -58,10 +49,10 @@ def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> N
         names[key] = key if path.is_dir() else path.name
         if path.is_dir():
             shutil.copytree(
-                path, folder / key, copy_function=_link, ignore=shutil.ignore_patterns(".*")
+                path, folder / key, copy_function=link_or_copy, ignore=shutil.ignore_patterns(".*")
             )
         else:
-            _link(str(path), str(folder / path.name))
+            link_or_copy(str(path), str(folder / path.name))
     manifest = {
         "hpctl": __version__,
         "model": {**model.settings.model_dump(mode="json"), **names},

@@ -62,11 +62,6 @@ class Group:
     def is_leader(self) -> bool:
         return self.rank == 0
 
-    def allows_threads(self) -> bool:
-        from mpi4py import MPI
-
-        return MPI.Query_thread() == MPI.THREAD_MULTIPLE
-
     def abort(self, status: int) -> NoReturn:
         """End the whole job, from any thread."""
         if self._comm:

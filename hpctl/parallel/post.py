@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpctl.parallel.group import Group, SharedError, wait_until
+from hpctl.parallel.job import threads_may_call_mpi
 
 
 class Letter(NamedTuple):
@@ -99,7 +100,7 @@ class Post:
 
 @contextmanager
 def open_post(group: Group, longest_sleep_s: float = 2e-3) -> Iterator[Post]:
-    if group.size > 1 and not group.allows_threads():
+    if group.size > 1 and not threads_may_call_mpi():
         raise SharedError(
             "This MPI does not let threads call it. Use a build with MPI_THREAD_MULTIPLE; on a "
             "Cray, export MPICH_MAX_THREAD_SAFETY=multiple."

@@ -56,6 +56,8 @@ def holder_of(folder: Path, wait: bool = False) -> str | None:
     path = _latest(folder)
     if not path:
         return None
+    if wait:  # a launcher returns before the ranks that it killed are gone
+        wait_until(lambda: not _is_locked(path), timeout_s=3, longest_sleep_s=0.1)
     claim, locked = _content(path), _is_locked(path)
     job = f", job {claim['job']}" if claim.get("job") else ""
     holder = f"process {claim.get('process', '?')} on {claim.get('host', 'another host')}{job}"

@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from hpctl.config.load import load_config
+from hpctl.kernels.choice import choose_kernel
 from hpctl.parallel.allreduce import choose_backend
 from hpctl.parallel.group import Group
 from hpctl.storage import write_json
@@ -37,6 +38,7 @@ def _record_run(context: Context, backend: str) -> None:
         "ranks": {name: list(ranks) for name, ranks in layout.ranks_of.items()},
         "device": context.device.type,
         "allreduce": backend,
+        "kernel": choose_kernel(context.config.model, context.device),
     }
     routes = context.routes.items()
     arms = {arm: context.model_digest(arm)[:12] for arm, route in routes if route.is_trained}

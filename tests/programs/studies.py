@@ -27,5 +27,9 @@ for overrides in json.loads(sys.argv[2]):
     output = hpctl.run(sys.argv[1], overrides=overrides)
     shards = [name for name in opened if "/shards" in name.removeprefix(str(output))[:8]]
     Path(f"{output}.opened.{MPI.COMM_WORLD.rank}").write_text(json.dumps(shards))
-    staged = [name for name in opened if "/hpctl-" in name and name.endswith(".h5")]
+    staged = [
+        name
+        for name in opened
+        if "/hpctl-" in name and name.endswith(".h5") and ".partial" not in name
+    ]
     Path(f"{output}.staged.{MPI.COMM_WORLD.rank}").write_text(json.dumps(staged))

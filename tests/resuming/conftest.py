@@ -11,19 +11,19 @@ from tests.ranks import weights_of
 
 @pytest.fixture
 def stopped_run(monkeypatch):
-    """Run a study that gets a signal after this many steps. Returns the steps that it took."""
-    update = Trainer._update
+    """Run a study that gets a signal in this step. Returns the steps that it took."""
+    backward = Trainer._backward
 
     def run(config, overrides, steps=None, number=signal.SIGUSR1):
         taken = []
 
-        def counted(self, rate):
-            update(self, rate)
-            taken.append(rate)
+        def counted(self, step, group):
+            taken.append(step)
             if len(taken) == steps:
                 os.kill(os.getpid(), number)
+            return backward(self, step, group)
 
-        monkeypatch.setattr(Trainer, "_update", counted)
+        monkeypatch.setattr(Trainer, "_backward", counted)
         if steps is None:
             hpctl.run(config, overrides=overrides)
         else:

@@ -1,6 +1,8 @@
 """A run that is stopped and continued is the run that was never stopped."""
 
+import itertools
 import json
+import os
 import random
 import resource
 import signal
@@ -45,7 +47,9 @@ def test_stops_at_any_step_lose_and_repeat_nothing(
     left = total = stopped_run(config, {"output": tmp_path / "whole", **changes})
     for _ in range(5):
         steps = dice.randint(1, total // 5 - 1)
-        assert stopped_run(config, {"output": broken, **changes}, steps, dice.choice(SIGNALS)) == steps
+        assert (
+            stopped_run(config, {"output": broken, **changes}, steps, dice.choice(SIGNALS)) == steps
+        )
         left -= steps
     assert stopped_run(config, {"output": broken, **changes}) == left
     assert_same(broken, tmp_path / "whole")
@@ -57,7 +61,10 @@ def test_stops_at_any_step_lose_and_repeat_nothing(
 def test_ranks_stop_together_and_resume_on_another_count(
     config, finished, tmp_path, stopped_run, assert_same
 ):
-    changes = {"output": tmp_path / "run", "study.arms": ["single", "cyclic-public", "acyclic-corpus"]}
+    changes = {
+        "output": tmp_path / "run",
+        "study.arms": ["single", "cyclic-public", "acyclic-corpus"],
+    }
     fault = [tmp_path / "note", "SIGTERM", 2, "hop", 4]
     job = on_ranks(3, "faulty.py", *fault, "run", config, *settings(changes))
     assert job.returncode == 75 and job.stderr.count("Stopped by SIGTERM") == 1
@@ -66,7 +73,9 @@ def test_ranks_stop_together_and_resume_on_another_count(
     assert_same(tmp_path / "run", finished)
     assert len(events_of(tmp_path / "run", "resumed")) >= 3
     assert sum(event["steps"] for event in events_of(tmp_path / "run", "hop")) == sum(
-        event["steps"] for event in events_of(finished, "hop") if event["arm"] in changes["study.arms"]
+        event["steps"]
+        for event in events_of(finished, "hop")
+        if event["arm"] in changes["study.arms"]
     )
 
 
@@ -128,16 +137,23 @@ def test_a_full_disk_loses_nothing_that_was_saved(
     saved = {path: path.read_bytes() for path in ring["output"].glob("checkpoints/*/*/*")}
     save, limits = Checkpoints.save, resource.getrlimit(resource.RLIMIT_FSIZE)
 
+    saves = itertools.count()
+
     def with_no_room(*arguments):
+        if next(saves) == 3:
+            os.kill(os.getpid(), signal.SIGUSR1)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
         try:
             save(*arguments)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
-    with monkeypatch.context() as patch, pytest.raises(hpctl.UserError, match="Cannot write") as end:
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(hpctl.UserError, match="Cannot write") as end,
+    ):
         patch.setattr(Checkpoints, "save", with_no_room)
-        stopped_run(config, {**ring, "job.checkpoint_minutes": 0}, 4)
+        hpctl.run(config, overrides={**ring, "job.checkpoint_minutes": 0})
     assert end.value.status == 2 and "Training goes on" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in ring["output"].glob("checkpoints/*/*/*")} == saved
     stopped_run(config, ring)

@@ -19,7 +19,7 @@ def test_a_second_job_is_refused_while_status_shows_the_first(cli, config, monke
     def meanwhile(self, rate):
         update(self, rate)
         seen.append(None)
-        if len(seen) == 25:
+        if len(seen) == 32:
             seen[:2] = cli("run", config, *settings(RING)), cli("status", "run")
 
     monkeypatch.setattr(Trainer, "_update", meanwhile)
@@ -27,9 +27,7 @@ def test_a_second_job_is_refused_while_status_shows_the_first(cli, config, monke
     second, during = seen[:2]
     assert second.status == 2 and "run is in use by another job (process" in second.err
     rows = [line.split() for line in during.out.splitlines()]
-    first = [
-        each for each in events_of(finished, "validation") if each["arm"] == "cyclic-public"
-    ]
+    first = [each for each in events_of(finished, "validation") if each["arm"] == "cyclic-public"]
     loss = sum(each["loss"] for each in first[0]["scores"].values())
     assert rows[0][0] == "Running:" and ["single", "waiting"] in rows
     assert ["cyclic-public", "begun", "1", f"{loss:.4f}", "at"] in [row[:5] for row in rows]
@@ -80,6 +78,7 @@ def test_a_stalled_rank_is_named(cli, config, tmp_path, fault, told):
     job = on_ranks(2, "faulty.py", "note", fault, 1, "hop", 3, "run", config, *settings(changes))
     assert job.returncode != 0 and "Rank 0 on" not in job.stderr
     assert [event["stalled_rank"] for event in events_of(tmp_path / "run", "stalled")] == [1]
+    assert not claim.holder_of(tmp_path / "run" / "claims", wait=True)
     status = cli("status", "run").out
     assert "Rank 1 on" in job.stderr and told in job.stderr
     assert "The last job died" in status and told in status

@@ -118,4 +118,6 @@ def test_the_moving_average_is_kept_and_the_last_weights_go_on(one_cycle):
     torch.testing.assert_close(hops[3][1], hops[2][2], rtol=0, atol=0)
     stay = np.exp(-1 / 4 / 2)
     shares = [stay**3, *((1 - stay) * stay**age for age in (2, 1, 0))]
-    torch.testing.assert_close(kept, weighted([(s, hop[2]) for s, hop in zip(shares, hops, strict=True)]))
+    torch.testing.assert_close(
+        kept, weighted([(s, hop[2]) for s, hop in zip(shares, hops, strict=True)])
+    )
