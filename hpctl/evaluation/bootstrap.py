@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,8 @@ from hpctl.parallel.group import Group
 from hpctl.streams import draw_bits, generator
 
 _BLOCK = 32  # resamples scored at once
+# A cell's count costs as much to draw as about 16 units, and a multinomial's set-up as 3,000.
+_LARGE_CELL, _WORTH_A_STEP = 16, 3000
 
 
 def _by_unit(tally: Tally, units: NDArray[np.int64]) -> sparse.csr_array:
@@ -30,6 +32,27 @@ def _cells(counts: sparse.csr_array) -> tuple[sparse.csr_array, NDArray[np.int64
         counts.astype(np.uint64) @ fingerprints, return_index=True, return_counts=True
     )
     return counts[first], sizes
+
+
+def _drawer(sizes: NDArray[np.int64]) -> Callable[[np.random.Generator], NDArray[np.int64]]:
+    """How often a resample draws each cell: a multinomial, in two steps that are quicker than one.
+
+    The large cells and the pool of all others come first. The pool's draws are then dealt to units.
+    """
+    total, large = int(sizes.sum()), sizes >= _LARGE_CELL
+    large &= sizes[large].sum() >= _WORTH_A_STEP
+    pool = np.repeat(np.flatnonzero(~large), sizes[~large])
+    places, shares = np.flatnonzero(large), np.append(len(pool), sizes[large]) / total
+
+    def draw(random: np.random.Generator) -> NDArray[np.int64]:
+        first = random.multinomial(total, shares) if len(places) else np.array([total])
+        counts = np.bincount(
+            pool.take(random.integers(len(pool), size=first[0])), minlength=len(sizes)
+        )
+        counts[places] = first[1:]
+        return counts
+
+    return draw
 
 
 @dataclass(frozen=True)
@@ -57,22 +80,13 @@ class Bootstrap:
         sizes: NDArray[np.int64],
         scope: str,
     ) -> list[Scores]:
-        total = int(sizes.sum())
-        cell_of_unit, shares = np.repeat(np.arange(len(sizes)), sizes), sizes / total
-
-        def draw(resample: int) -> NDArray[np.int64]:
-            random = generator(self.seed, "bootstrap", scope, resample)
-            # Both are the same multinomial. A cell costs about ten times as much to draw as a unit.
-            if 10 * len(sizes) < total:
-                return random.multinomial(total, shares)
-            return np.bincount(
-                cell_of_unit[random.integers(total, size=total)], minlength=len(sizes)
-            )
-
+        draw = _drawer(sizes)
         own = range(self.resamples)[self.world.share(self.resamples)]
         blocks = [[np.empty((0, len(tally.names)))] for tally in tallies]
         for start in range(0, len(own), _BLOCK):
-            weights = np.stack([draw(each) for each in own[start : start + _BLOCK]], 1, dtype=float)
+            block = own[start : start + _BLOCK]
+            draws = [draw(generator(self.seed, "bootstrap", scope, each)) for each in block]
+            weights = np.array(draws).T.astype(float, order="C")
             for tally, counts, scored in zip(tallies, cells, blocks, strict=True):
                 scored.append(tally.scores((counts.T @ weights).T))
         return [self.world.concatenate(np.concatenate(scored)) for scored in blocks]

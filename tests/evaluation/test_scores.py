@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
-from hpctl.evaluation.bootstrap import Bootstrap, interval
+from hpctl.evaluation.bootstrap import Bootstrap, _drawer, interval
 from hpctl.evaluation.tally import tally_labels
 from hpctl.parallel.group import Group
 from tests.ranks import read_csv, write_csv
@@ -46,7 +46,6 @@ def noisy(true, accuracy, random):
     return np.where(random.random(len(true)) < accuracy, true, random.permutation(true))
 
 
-# Single reports fall into few cells and take the multinomial; cases of three are drawn as units.
 @pytest.mark.parametrize("per_case", [1, 3])
 def test_intervals_match_a_scikit_learn_loop(per_case):
     random = np.random.default_rng(0)
@@ -64,6 +63,18 @@ def test_intervals_match_a_scikit_learn_loop(per_case):
         )
     theirs = np.percentile(loop, [2.5, 97.5], axis=0)
     assert (abs(ours[:, :2] - theirs) < 0.1 * (theirs[1] - theirs[0])).all()
+
+
+@pytest.mark.parametrize("sizes", [[5, 1, 40], [3000, 3, 500, 1, 15, 16], [2000, 2000]])
+def test_cells_are_drawn_as_one_multinomial_whatever_their_sizes(sizes):
+    draw, random = _drawer(np.array(sizes)), np.random.default_rng(0)
+    draws = np.array([draw(random) for _ in range(20_000)])
+    total, shares = sum(sizes), np.array(sizes) / sum(sizes)
+    covariance = total * (np.diag(shares) - np.outer(shares, shares))
+    spread = np.sqrt(np.diag(covariance))
+    assert (draws.sum(axis=1) == total).all()
+    assert (abs(draws.mean(axis=0) - sizes) < 0.03 * spread).all()
+    assert (abs(np.cov(draws.T) - covariance) < 0.05 * np.outer(spread, spread)).all()
 
 
 def scored(cli, *arguments):
