@@ -97,13 +97,15 @@ class Examples(ABC):
         lookups: Sequence[NDArray[Any]] | None = None,
     ) -> NDArray[Any]:
         """The examples' part of an array that each shard has per token, through its lookup."""
-        lengths, shard_of = self.lengths[indices], self._shard_of[indices]
-        positions, owner = runs(self._starts[indices], lengths), np.repeat(shard_of, lengths)
-        values = np.empty((len(positions), *stored[0].shape[1:]), (lookups or stored)[0].dtype)
-        for shard in set(shard_of.tolist()):
-            here = owner == shard
-            found = stored[shard].take(positions[here], axis=0)
-            values[here] = lookups[shard].take(found) if lookups else found
+        shards, starts, lengths = (
+            each[indices].tolist() for each in (self._shard_of, self._starts, self.lengths)
+        )
+        values = np.empty((sum(lengths), *stored[0].shape[1:]), (lookups or stored)[0].dtype)
+        end = 0
+        for shard, start, length in zip(shards, starts, lengths, strict=True):
+            found = stored[shard][start : start + length]
+            values[end : end + length] = lookups[shard].take(found) if lookups else found
+            end += length
         return values
 
     @abstractmethod

@@ -23,8 +23,8 @@ _INVISIBLE = regex.compile(r"\p{Cf}")
 _TIMES = regex.compile(r"(?<=\d)x(?=\d|$)|^x(?=\d+\.\d)")
 _TOKEN = regex.compile(
     r"""(?P<decimal>\d+\.\d+)
-      | [\p{Han}\p{Hiragana}\p{Katakana}]               # written without spaces
-      | [[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}]]+
+      | (?P<word>[\p{Han}\p{Hiragana}\p{Katakana}]      # written without spaces
+          | [[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}]]+)
       | (?P<marks>[\p{P}\p{S}]+)""",
     regex.VERBOSE | regex.V1,
 )
@@ -38,15 +38,14 @@ def _tokenise_chunk(chunk: str) -> tuple[str, ...]:
         return (chunk.lower(),)
     chunk = chunk.lower()
     tokens = []
-    for match in _TOKEN.finditer(_TIMES.sub(" x ", chunk)):
-        token = match[0]
-        if match["decimal"]:
+    for decimal, word, marks in _TOKEN.findall(_TIMES.sub(" x ", chunk) if "x" in chunk else chunk):
+        if decimal:
             tokens.append(DECIMAL)
-        elif token.isdecimal():
+        elif word.isdecimal():
             # Long runs of digits are record numbers, even with zeros in front.
-            tokens.append(LARGE_INTEGER if len(token) > 3 or int(token) > 100 else token)
-        elif not match["marks"] or len(token) == 1:
-            tokens.append(token)
+            tokens.append(LARGE_INTEGER if len(word) > 3 or int(word) > 100 else word)
+        elif word or len(marks) == 1:
+            tokens.append(word or marks)
     return tuple(tokens)
 
 
@@ -69,7 +68,7 @@ class ByChunk(dict[str, tuple[Item, ...]]):
         return chain.from_iterable(map(self.__getitem__, text.split()))
 
 
-_TOKENS = ByChunk(sys.intern)
+TOKENS = ByChunk(sys.intern)
 
 
 def tokenise(text: str) -> list[str]:
@@ -78,10 +77,10 @@ def tokenise(text: str) -> list[str]:
     >>> tokenise("Tumor: 2.5 cm *** pT3 N0, G2 (block 1204)")
     ['tumor', ':', '<decimal>', 'cm', 'pt3', 'n0', ',', 'g2', '(', 'block', '<large>', ')']
     """
-    return list(_TOKENS.read(text))
+    return list(TOKENS.read(text))
 
 
 def chunks_of_tokens(text: str) -> tuple[list[str], list[int]]:
     """The text's runs between white space, and which of them each token comes from."""
     chunks = text.split()
-    return chunks, [place for place, chunk in enumerate(chunks) for _ in _TOKENS[chunk]]
+    return chunks, [place for place, chunk in enumerate(chunks) for _ in TOKENS[chunk]]
