@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -10,42 +11,66 @@ import torch
 from torch import Tensor
 
 from hpctl.parallel.allreduce import Allreduce, open_allreduce
-from hpctl.parallel.group import Group
+from hpctl.parallel.group import Group, wait_until
 
 
 class GradientSum:
-    """Every rank must hold a gradient for every parameter, and agree on which are sparse."""
+    """Every rank must hold a gradient for every parameter, and agree on which are sparse.
+
+    The sums lie in a buffer that the next call overwrites.
+    """
 
     def __init__(self, group: Group, allreduce: Allreduce | None) -> None:
         self.group = group
         self.bytes_summed = 0
         self._allreduce = allreduce
+        self._space = torch.empty(0)
 
     def __call__(self, parameters: Sequence[Tensor]) -> None:
         if self._allreduce is None:
             return
-        pieces = [self._piece(parameter.grad) for parameter in parameters]
-        buffer = torch.cat([values.reshape(-1) for _, values in pieces])
+        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        touched = [self._touched(each) if each.is_sparse else None for each in gradients]
+        shapes = [
+            each.shape if rows is None else (len(rows), each.shape[1])
+            for each, rows in zip(gradients, touched, strict=True)
+        ]
+        sizes = list(map(math.prod, shapes))
+        buffer = self._buffer(sum(sizes), gradients[0])
+        for parameter, gradient, rows, shape, part in zip(
+            parameters, gradients, touched, shapes, buffer.split(sizes), strict=True
+        ):
+            parameter.grad = _moved(gradient, rows, part.view(shape))
         self._allreduce(buffer)
         self.bytes_summed += buffer.nbytes
-        sums = buffer.split([values.numel() for _, values in pieces])
-        for parameter, (rows, values), total in zip(parameters, pieces, sums, strict=True):
-            total = total.view(values.shape)
-            if rows is not None:
-                total = torch.sparse_coo_tensor(
-                    rows[None], total, parameter.shape, is_coalesced=True, check_invariants=False
-                )
-            parameter.grad = total
 
-    def _piece(self, gradient: Tensor | None) -> tuple[Tensor | None, Tensor]:
-        """For a sparse gradient, the rows that any rank touched, and this rank's part of them."""
-        assert gradient is not None
-        if not gradient.is_sparse:
-            return None, gradient
-        own = gradient._indices()[0]
-        rows = torch.from_numpy(np.unique(self.group.concatenate(own.cpu().numpy()))).to(own.device)
-        values = gradient._values().new_zeros(len(rows), gradient.shape[1])
-        return rows, values.index_add_(0, torch.searchsorted(rows, own), gradient._values())
+    def _touched(self, gradient: Tensor) -> Tensor:
+        """The rows that any rank touched. A bit a row travels, however many ranks there are."""
+        from mpi4py import MPI
+
+        marks = np.zeros(len(gradient), bool)
+        marks[gradient._indices()[0].cpu().numpy()] = True
+        bits = np.packbits(marks)
+        wait_until(self.group.comm.Iallreduce(MPI.IN_PLACE, bits, MPI.BOR).Test)
+        self.bytes_summed += bits.nbytes
+        return torch.from_numpy(np.flatnonzero(np.unpackbits(bits).view(bool))).to(gradient.device)
+
+    def _buffer(self, size: int, like: Tensor) -> Tensor:
+        """Kept between steps, since fresh pages cost more than the copy into them."""
+        if size > len(self._space):
+            self._space = torch.empty(size + size // 8, dtype=like.dtype, device=like.device)
+        return self._space[:size]
+
+
+def _moved(gradient: Tensor, rows: Tensor | None, place: Tensor) -> Tensor:
+    """The same gradient, with its values in ``place``. A sparse one then covers all ``rows``."""
+    if rows is None:
+        return place.copy_(gradient)
+    own = torch.searchsorted(rows, gradient._indices()[0])
+    place.zero_().index_add_(0, own, gradient._values())
+    return torch.sparse_coo_tensor(
+        rows[None], place, gradient.shape, is_coalesced=True, check_invariants=False
+    )
 
 
 @contextmanager

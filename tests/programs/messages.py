@@ -32,4 +32,4 @@ with job() as world:
         gradient_sum([table])
     assert table.grad.indices().tolist() == [[5, 70_000]]
     assert table.grad.values().tolist() == [[3] * 4, [1] * 4]
-    assert gradient_sum.bytes_summed == 2 * 4 * 4
+    assert gradient_sum.bytes_summed == 2 * 4 * 4 + 100_000 // 8  # two rows, and a bit a row
