@@ -1,1 +1,1 @@
-"""Speed measurements. Run each from the checkout, as ``python -m benchmarks.NAME``."""
+"""Speed measurements. Run them from the checkout, as ``python -m benchmarks``."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from hpctl.config.models import MTCNNSettings
+from hpctl.models.mtcnn import MTCNN
 from hpctl.shards.batch import Batch
 
 
@@ -27,6 +28,13 @@ class DenseMTCNN(nn.Module):
         best = [layer(signal).relu().max(dim=2).values for layer in self.convolutions]
         features = self.dropout(torch.cat(best, dim=1))
         return [head(features) for head in self.heads]
+
+
+def dense_like(model: MTCNN) -> DenseMTCNN:
+    """Of the same sizes, on the same device."""
+    return DenseMTCNN(model.settings, len(model.terms.vocabulary), model.class_counts).to(
+        model.device
+    )
 
 
 def pad(batch: Batch) -> Tensor:

@@ -1,20 +1,20 @@
-"""The tagger's CRF against pytorch-crf, and its whole step against ``nn.LSTM`` with pytorch-crf.
-
-Sentences are random, with lengths like those of medical text. Both models take frozen features.
-"""
+"""The tagger's kernels, on random sentences as long as medical ones, with frozen features."""
 
 from __future__ import annotations
 
-import argparse
 from collections.abc import Callable
+from importlib.util import find_spec
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchcrf import CRF
 
-from benchmarks.timing import print_figures, rates
+from benchmarks.bench import Bench
+from benchmarks.outcome import Outcome
+from benchmarks.plots import Bars
+from benchmarks.timing import rates
+from hpctl.events import say
 from hpctl.kernels.bilstm import bilstm
 from hpctl.kernels.crf import best_tags, negative_log_likelihood
 from hpctl.kernels.jit import set_kernel_threads
@@ -22,14 +22,15 @@ from hpctl.kernels.jit import set_kernel_threads
 FEATURES, FC1, HIDDEN = 768, 128, 256
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch-size", type=int, default=32)
-    parser.add_argument("--tags", type=int, default=19)
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    options = parser.parse_args()
-    size, count = options.batch_size, options.tags
-    set_kernel_threads(options.threads)
+def tagger(bench: Bench) -> Outcome:
+    """The tagger's CRF and its whole step, on the CPU, against `nn.LSTM` with pytorch-crf."""
+    if not find_spec("torchcrf"):
+        say("This needs pytorch-crf, so it is skipped.")
+        return Outcome({"skipped": "pytorch-crf is not installed"}, [])
+    from torchcrf import CRF
+
+    size, count = bench.sized(32, 4), 19
+    set_kernel_threads(bench.threads)
 
     torch.manual_seed(0)
     lengths = np.random.default_rng(0).gamma(4, 6, size).astype(int) + 1
@@ -98,22 +99,16 @@ def main() -> None:
         ),
         "whole step": (our_step, their_step),
     }
-    figures = {}
+    figures, charts = {}, []
     for name, (ours, theirs) in pairs.items():
-        times = 5 if name == "whole step" else 40
+        times = bench.sized(5 if name == "whole step" else 40, 1)
         # As in training, hpctl gives the threads to its kernels and one to torch.
-        measured = rates(
-            {"hpctl": repeated(ours, times, 1), "plain": repeated(theirs, times, options.threads)},
-            5,
-        )
-        figures[name] = {
-            **{who: round(rate) for who, rate in measured.items()},
-            "ratio": round(measured["hpctl"] / measured["plain"], 1),
+        contenders = {
+            "hpctl": repeated(ours, times, 1),
+            "plain": repeated(theirs, times, bench.threads),
         }
-    print_figures(
-        {**vars(options), "mean_tokens": round(lengths.mean()), "sentences_per_second": figures}
-    )
-
-
-if __name__ == "__main__":
-    main()
+        measured = rates(contenders, bench.rounds(5))
+        figures[name] = {**measured, "ratio": measured["hpctl"] / measured["plain"]}
+        charts.append(Bars(f"The tagger: {name}", "sentences a second", measured))
+    sizes = {"batch_size": size, "tags": count, "mean_tokens": round(lengths.mean())}
+    return Outcome({"threads": bench.threads, **sizes, "sentences_per_second": figures}, charts)

@@ -1,46 +1,60 @@
-"""Training reports a second: hpctl's loop, shard reads included, against dense PyTorch.
-
-The dense model gets its batches ready-made, either at random or sorted by length.
-"""
+"""The classifier's training on one rank, through the real loop with its shard reads."""
 
 from __future__ import annotations
 
-import argparse
 import itertools
-import tempfile
-from collections.abc import Callable, Sequence
-from pathlib import Path
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from benchmarks.dense_mtcnn import DenseMTCNN, pad
-from benchmarks.timing import print_figures, rates
-from hpctl.config.load import load_config
-from hpctl.config.section import POOLED
-from hpctl.models.mtcnn import MTCNN
+from benchmarks.bench import Bench
+from benchmarks.dense_mtcnn import dense_like, pad
+from benchmarks.outcome import Outcome
+from benchmarks.plots import Bars
+from benchmarks.timing import Work, rates
+from hpctl.models.base import Model
 from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group
 from hpctl.shards.batch import NO_LABEL, Batch
-from hpctl.study.context import open_context
-from hpctl.study.train import ArmMaterials
-from hpctl.training.loop import Trainer
+from hpctl.shards.examples import Examples
+
+_DENSE, _SORTED, _OURS = "dense, padded", "dense, sorted by length", "hpctl"
+_PRODUCT, _LIMIT = "the projection's product alone", "matrix-product limit"
 
 
-def dense_steps(model: MTCNN, batches: Sequence[Batch], threads: int) -> Callable[[], float]:
-    dense = DenseMTCNN(model.settings, len(model.terms.vocabulary), model.class_counts)
-    optimizer = torch.optim.Adadelta(dense.parameters(), rho=0.95)
-    ready = [(pad(batch), torch.from_numpy(batch.labels).T) for batch in batches]
+def _our_steps(bench: Bench, model: Model, examples: Examples, size: int, reports: int) -> Work:
+    """Each call goes on from the last, for about this many reports."""
+    trainer, steps = bench.trainer(model, examples, size), math.ceil(reports / size)
+    firsts, sizes = (
+        itertools.count(0, steps),
+        np.diff([*range(0, len(examples), size), len(examples)]),
+    )
 
     def work() -> float:
-        torch.set_num_threads(threads)
+        model.use_threads(bench.threads)
+        first = next(firsts)
+        trainer.train(range(first, first + steps), 1.0, GradientSum(Group(), None))
+        return sizes.take(range(first, first + steps), mode="wrap").sum()
+
+    return work
+
+
+def _dense_steps(bench: Bench, model: Model, batches: Sequence[Batch]) -> Work:
+    """Its batches are ready-made, and on the device."""
+    dense = dense_like(model)
+    optimizer = torch.optim.Adadelta(dense.parameters(), rho=0.95)
+    ready = [(pad(batch).to(bench.device), model.tensor(batch.labels).T) for batch in batches]
+
+    def work() -> float:
+        torch.set_num_threads(bench.threads)
         for padded, labels in ready:
             optimizer.zero_grad()
-            tasks = zip(dense(padded), labels, strict=True)
             losses = [
-                functional.cross_entropy(x, y, ignore_index=NO_LABEL, reduction="sum")
-                for x, y in tasks
+                functional.cross_entropy(*task, ignore_index=NO_LABEL, reduction="sum")
+                for task in zip(dense(padded), labels, strict=True)
             ]
             (torch.stack(losses).sum() / len(padded)).backward()
             optimizer.step()
@@ -49,63 +63,89 @@ def dense_steps(model: MTCNN, batches: Sequence[Batch], threads: int) -> Callabl
     return work
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("config", type=Path)
-    parser.add_argument("--batch-size", type=int, default=128)
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    size, threads = options.batch_size, options.threads
+def _products(bench: Bench, rows: int, inner: int, columns: int) -> Work:
+    """Its items are floating-point operations."""
+    shapes = ((rows, inner), (inner, columns), (rows, columns))
+    left, right, out = (torch.randn(shape, device=bench.device) for shape in shapes)
 
-    with tempfile.TemporaryDirectory() as folder:
-        overrides = {
-            "output": folder,
-            "study.arms": ["centralized"],
-            "train.batch_size": size,
-            "train.device": "cpu",
-        }
-        config = load_config(options.config, overrides)
-        with open_context(config, Group()) as context:
-            materials = ArmMaterials(context, context.routes["centralized"])
-            model = materials.new_model(POOLED)
-            examples = materials.examples(model, POOLED, "train")
-            trainer, epochs = Trainer(model, examples, config.train, 0, POOLED), itertools.count()
+    def work() -> float:
+        torch.set_num_threads(bench.threads)
+        for _ in range(4):
+            torch.mm(left, right, out=out)
+        return 4 * 2 * rows * inner * columns
 
-            def one_epoch() -> float:
-                model.use_threads(threads)
-                first = next(epochs) * trainer.steps_per_epoch
-                trainer.train(
-                    range(first, first + trainer.steps_per_epoch), 1.0, GradientSum(Group(), None)
-                )
-                return len(examples)
+    return work
 
-            lengths = examples.lengths
-            shuffled = np.random.default_rng(0).permutation(len(examples))
-            at_random = [examples.batch(shuffled[k * size : (k + 1) * size]) for k in range(2)]
-            # The middle batch of each quarter of the sorted reports stands for that quarter.
-            starts = (np.arange(0.5, 4) * len(examples) / 4 - size / 2).astype(int).clip(0)
-            by_length = [
-                examples.batch(np.argsort(lengths)[start : start + size]) for start in starts
-            ]
-            contenders = {
-                "dense, padded": dense_steps(model, at_random, threads),
-                "dense, sorted by length": dense_steps(model, by_length, threads),
-                "hpctl": one_epoch,
-            }
-            measured = rates(contenders, options.rounds)
-    print_figures(
-        {
-            "batch_size": size,
-            "threads": threads,
-            "mean_tokens": round(lengths.mean()),
-            "reports_per_second": {name: round(rate, 1) for name, rate in measured.items()},
-            "times_dense": {
-                name: round(rate / measured["dense, padded"], 1) for name, rate in measured.items()
-            },
-        }
+
+def _at_batch_size(bench: Bench, size: int) -> dict[str, object]:
+    model, examples, settings = bench.new_model(), bench.examples, bench.config.model
+    shuffled, by_length = (
+        np.random.default_rng(0).permutation(len(examples)),
+        np.argsort(examples.lengths),
     )
+    at_random = [
+        examples.batch(shuffled[start : start + size])
+        for start in range(0, min(len(examples), 1280), size)
+    ]
+    # The middle batch of each half of the sorted reports stands for that half.
+    starts = (np.array([0.25, 0.75]) * len(examples) - size / 2).astype(int).clip(0)
+    in_order = [examples.batch(by_length[start : start + size]) for start in starts]
+    distinct = round(np.mean([len(np.unique(batch.tokens)) for batch in at_random]))
+    projection = (distinct, settings.embedding_dim, settings.filters * sum(settings.widths))
+    contenders = {
+        _DENSE: _dense_steps(bench, model, at_random[:1]),
+        _SORTED: _dense_steps(bench, model, in_order),
+        _OURS: _our_steps(bench, model, examples, size, min(len(examples), 4096)),
+        _PRODUCT: _products(bench, *projection),
+        _LIMIT: _products(
+            bench, *[bench.sized(2048 if model.device.type == "cpu" else 8192, 64)] * 3
+        ),
+    }
+    measured = rates(contenders, bench.rounds(3), bench.device)
+    peak = measured[_LIMIT] = max(measured[_LIMIT], measured[_PRODUCT])
+    for name in (_PRODUCT, _LIMIT):
+        measured[name] *= size / (2 * math.prod(projection))
+    return {
+        "batch_size": size,
+        "distinct_tokens": distinct,
+        "best_product_gflops": peak / 1e9,
+        "reports_per_second": measured,
+        "times_dense": {name: rate / measured[_DENSE] for name, rate in measured.items()},
+        "share_of_limit": measured[_OURS] / measured[_LIMIT],
+    }
 
 
-if __name__ == "__main__":
-    main()
+def training(bench: Bench) -> Outcome:
+    """Training against dense PyTorch, and against the machine's best matrix product.
+
+    The limit is the speed if a step were nothing but the projection of its distinct tokens, at the
+    best rate that torch reaches in float32 on that product or on a large square one.
+    """
+    runs = [_at_batch_size(bench, size) for size in (128, 32)]
+    charts = [
+        Bars(
+            f"Training, batches of {run['batch_size']}",
+            "reports a second",
+            run["reports_per_second"],
+        )
+        for run in runs
+    ]
+    return Outcome({"threads": bench.threads, "runs": runs}, charts)
+
+
+def vocabulary(bench: Bench) -> Outcome:
+    """The time of a step as the vocabulary grows, with the same batches spread over its rows."""
+    sizes = bench.sized([10_000, 100_000, 500_000], [100, 5000])
+    models = {words: bench.with_words(words, real=sizes[0]) for words in sizes}
+    runs, charts = [], []
+    for size in (128, 32):
+        contenders = {
+            words: _our_steps(bench, *each, size, bench.sized(8, 1) * size)
+            for words, each in models.items()
+        }
+        measured = rates(contenders, bench.rounds(7), bench.device)
+        times = {f"{words:,} words": 1000 * size / rate for words, rate in measured.items()}
+        growth = measured[sizes[0]] / measured[sizes[-1]]
+        runs.append({"batch_size": size, "step_ms": times, "largest_over_smallest": growth})
+        charts.append(Bars(f"A step of {size} reports", "ms", times))
+    return Outcome({"threads": bench.threads, "runs": runs}, charts)

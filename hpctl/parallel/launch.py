@@ -42,8 +42,8 @@ def launcher_command(ranks: int) -> list[str]:
     return [mpiexec, *options, "-n", str(ranks)]
 
 
-def become_launcher(ranks: int, arguments: Sequence[str]) -> NoReturn:
-    """Replace this process with ``ranks`` ranks of ``hpctl arguments``."""
-    command = [*launcher_command(ranks), sys.executable, "-m", "hpctl", *arguments]
+def become_launcher(ranks: int, arguments: Sequence[str], module: str = "hpctl") -> NoReturn:
+    """Replace this process with ``ranks`` ranks of ``python -m module arguments``."""
+    command = [*launcher_command(ranks), sys.executable, "-m", module, *arguments]
     terminal = {TERMINAL_VARIABLE: "1"} if sys.stderr.isatty() else {}
     os.execve(command[0], command, {**_SHARING_CORES, **terminal, **os.environ})

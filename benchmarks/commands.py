@@ -1,0 +1,60 @@
+"""Whole commands, each in a fresh process."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from benchmarks.bench import Bench
+from benchmarks.outcome import Outcome
+from benchmarks.plots import Bars
+from benchmarks.processes import run_module
+from hpctl.storage import write_csv
+
+
+def start_up(bench: Bench) -> Outcome:
+    """How long `hpctl --help` takes, and `hpctl predict` for one report."""
+    table, codes = bench.scratch / "one.csv", bench.scratch / "codes.csv"
+    write_csv(table, ["id", "text"], [["1", "Invasive ductal carcinoma of the left breast."]])
+    predict = ("predict", bench.bundle(), table, "--out", codes)
+    cache = {"NUMBA_CACHE_DIR": str(bench.scratch / "kernels")}
+
+    def seconds(*arguments: object) -> float:
+        codes.unlink(missing_ok=True)
+        return run_module("hpctl", *arguments, variables=bench.sized(cache, {})).seconds
+
+    rounds = range(bench.rounds(3))
+    # The first call fills the empty cache. A quick run keeps the usual cache, and so skips that.
+    times = {} if bench.quick else {"predict, compiling its kernels": seconds(*predict)}
+    times["predict"] = median(seconds(*predict) for _ in rounds)
+    times["--help"] = median(seconds("--help") for _ in rounds)
+    return Outcome({"seconds": times}, [Bars("Start-up", "seconds", times)])
+
+
+def corpus_size(bench: Bench) -> Outcome:
+    """Time and peak memory of `hpctl prepare` and `hpctl predict` as a corpus grows."""
+    bundle, words, runs = bench.bundle(), 120, []
+    for size in bench.sized([40_000, 400_000], [200]):
+        with tempfile.TemporaryDirectory(dir=bench.scratch) as name:
+            folder = Path(name)
+            run_module("hpctl", "synth", folder, "--reports", size, "--words", words)
+            commands = {
+                "prepare": (folder / "study.yaml", "--set", f"output={folder / 'run'}"),
+                "predict": (bundle, folder / "reports.csv", "--out", folder / "codes.csv"),
+            }
+            for command, arguments in commands.items():
+                done = run_module("hpctl", command, *arguments)
+                runs.append(
+                    {
+                        "command": command,
+                        "reports": size,
+                        "seconds": done.seconds,
+                        "peak_mb": done.peak_mb,
+                    }
+                )
+    charts = [
+        Bars(title, unit, {f"{run['command']}, {run['reports']:,}": run[key] for run in runs})
+        for title, unit, key in (("Time", "seconds", "seconds"), ("Peak memory", "MB", "peak_mb"))
+    ]
+    return Outcome({"words_a_report": words, "runs": runs}, charts)

@@ -1,0 +1,47 @@
+"""The time and peak memory of a fresh Python process."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hpctl.errors import UserError
+
+# Without these, a child does not take itself for a rank of this job.
+_OF_LAUNCHERS = ("PMI", "OMPI_", "PALS_", "MV2_", "JSM_", "SLURM_")
+# A child's peak starts from its parent's, so a small process stands between.
+_WATCHER = """
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
+child = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+peak /= 1e6 if sys.platform == "darwin" else 1e6 / 1024
+print(json.dumps([time.perf_counter() - start, peak, child.stdout]))
+sys.exit(child.returncode)
+"""
+
+
+@dataclass(frozen=True)
+class Finished:
+    seconds: float
+    peak_mb: float
+    output: str
+
+
+def run_module(*arguments: object, variables: Mapping[str, str] | None = None) -> Finished:
+    """Run ``python -m arguments``."""
+    command = [sys.executable, "-m", *map(str, arguments)]
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_LAUNCHERS)}
+    watcher = subprocess.run(
+        [sys.executable, "-c", _WATCHER, *command],
+        capture_output=True,
+        text=True,
+        env={**kept, **(variables or {})},
+    )
+    if watcher.returncode:
+        raise UserError(f"`{' '.join(command)}` failed:\n{watcher.stderr}")
+    return Finished(*json.loads(watcher.stdout))

@@ -1,0 +1,40 @@
+import json
+import sys
+from xml.etree import ElementTree
+
+from benchmarks.suite import BENCHMARKS
+from tests.ranks import ROOT, run
+
+# Each of these starts fresh processes, which takes too long for a test.
+IN_OTHER_PROCESSES = {"start-up", "corpus-size", "paper-epoch"}
+
+
+def test_a_quick_run_on_two_ranks_writes_figures_and_plots(tmp_path):
+    names = set(BENCHMARKS) - IN_OTHER_PROCESSES
+    options = ["--quick", "-n", 2, "--out", tmp_path, "--assume", "latency_us=7"]
+    job = run([sys.executable, "-m", "benchmarks", *names, *options], cwd=ROOT)
+    assert job.returncode == 0, job.stderr
+    assert {path.name for path in tmp_path.iterdir()} == {
+        f"{name}.{kind}" for name in names for kind in ("json", "svg")
+    }
+    records = {name: json.loads((tmp_path / f"{name}.json").read_text()) for name in names}
+    for name, record in records.items():
+        assert (record["format"], record["version"], record["quick"]) == (
+            "hpctl-benchmark",
+            1,
+            True,
+        )
+        words = "".join(ElementTree.parse(tmp_path / f"{name}.svg").getroot().itertext())
+        assert record["hardware"]["processor"] in words
+        assert ("not measured" in words) == (name == "projection")
+
+    runs = records["scaling"]["runs"]
+    assert {(1, None), (2, "torch")} <= {(each["ranks"], each["backend"]) for each in runs}
+    for each in runs:
+        assert {"step_ms", "compute_ms", "communication_ms", "input_ms"} <= set(each)
+        assert (each["bytes"] > 0) == (each["backend"] in ("horovod", "torch"))
+    assert min(each["times_fewer"] for each in records["traffic"]["runs"]) > 1
+    projection = records["projection"]
+    assert projection["projected"]["assumptions"]["latency_us"] == 7
+    assert "1024" in projection["projected"]["curves"]["128 a GPU"]["efficiency"]
+    assert {check["held_out"] for check in projection["checks"]} == {True, False}
