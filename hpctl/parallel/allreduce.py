@@ -99,6 +99,24 @@ def _on_host(allreduce: Allreduce) -> Allreduce:
 
 
 @contextmanager
+def _new_threads_wait_their_turn() -> Iterator[None]:
+    """Threads started in this block keep their share of a core, but do not take it on waking.
+
+    Horovod's wakes every millisecond, which would cost a rank with no spare core a tenth of a step.
+    """
+    changed = False
+    with suppress(AttributeError, OSError):  # Linux alone has this policy
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            changed = True
+    try:
+        yield
+    finally:
+        if changed:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
+@contextmanager
 def _horovod(group: Group, library: str) -> Iterator[Allreduce]:
     import horovod.torch as hvd
 
@@ -110,7 +128,8 @@ def _horovod(group: Group, library: str) -> Iterator[Allreduce]:
     os.environ.setdefault("HOROVOD_CYCLE_TIME", "1")
     # The buffer's size changes with every step, so there is nothing to cache.
     os.environ.setdefault("HOROVOD_CACHE_CAPACITY", "0")
-    hvd.init(comm=group.comm)
+    with _new_threads_wait_their_turn():
+        hvd.init(comm=group.comm)
     yield _on_host(allreduce) if library == "mpi" else allreduce
     # Not after a failure: shutting down waits for the other ranks, and the job is being aborted.
     group.barrier()
