@@ -24,10 +24,7 @@ def _rows_of(gradient: Tensor) -> tuple[Tensor, Tensor]:
     if not gradient.is_sparse:
         values = _as_rows(gradient).contiguous()
         return torch.arange(len(values), device=values.device), values
-    # Coalescing waits for the device, unless the gradient is marked as coalesced already.
-    # `torch.autograd.grad` keeps a kernel's mark. `backward` drops it, which a CPU can check for.
-    if not (gradient.is_cpu and (gradient._indices()[0].diff() > 0).all()):
-        gradient = gradient.coalesce()
+    gradient = gradient.coalesce()  # waits for the device, unless it is marked as done
     return gradient._indices()[0], gradient._values()
 
 

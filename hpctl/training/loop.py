@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +21,7 @@ from hpctl.parallel.group import Group, SharedError
 from hpctl.shards.examples import Examples
 from hpctl.streams import draw_bits, generator, stream_key
 from hpctl.training.optimizers import Stepper
+from hpctl.training.prefetch import prefetching
 
 # Fixed, so that the rounding of a score does not depend on the rank count.
 _SCORING_BATCH = 128
@@ -60,6 +63,8 @@ class Trainer:
         self._parameters = list(model.parameters())
         self.optimizer = Stepper(self._parameters, settings.optimizer)
         self._epoch, self._order = -1, np.arange(0)
+        # On a CPU, a thread for the input would only take a core from the kernels.
+        self._steps_ahead = 0 if model.device.type == "cpu" else 2
         self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
 
     def _draw(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
@@ -85,39 +90,49 @@ class Trainer:
         """
         group, taken = gradient_sum.group, 0
         losses: dict[int, Tensor] = {}
-        for step in steps:
-            for parameter in self._parameters:
-                parameter.grad = None
-            try:
-                with Failed.on_lack_of_memory(), CLOCK.charging("compute"):
-                    losses[step] = self._backward(step, group)
-            except Failed:
-                pass
-            with CLOCK.charging("communication"):
-                flags = np.array([[step not in losses, pause()]], np.uint8)
-                failed, paused = group.concatenate(flags).max(axis=0)
-                if failed:
-                    raise Failed(_OUT_OF_MEMORY)
-                gradient_sum(self._parameters)
-            with CLOCK.charging("compute"):
-                self._update(rate)
-            taken += 1
-            if len(losses) == _LOSSES_AT_ONCE:
-                self._check(losses, group)
-            if paused:
-                break
+        with prefetching(partial(self._stage, group), self._steps_ahead) as inputs:
+            for step in steps:
+                for parameter in self._parameters:
+                    parameter.grad = None
+                try:
+                    with Failed.on_lack_of_memory(), CLOCK.charging("compute"):
+                        losses[step] = self._backward(step, inputs, group)
+                except Failed:
+                    pass
+                with CLOCK.charging("communication"):
+                    flags = np.array([[step not in losses, pause()]], np.uint8)
+                    failed, paused = group.concatenate(flags).max(axis=0)
+                    if failed:
+                        raise Failed(_OUT_OF_MEMORY)
+                    gradient_sum(self._parameters)
+                with CLOCK.charging("compute"):
+                    self._update(rate)
+                taken += 1
+                if len(losses) == _LOSSES_AT_ONCE:
+                    self._check(losses, group)
+                if paused:
+                    break
         self._check(losses, group)
         return taken
 
-    def _backward(self, step: int, group: Group) -> Tensor:
+    def _stage(self, group: Group, step: int) -> tuple[Any, int]:
+        """This rank's part of a step's batch, as the model takes it, and the whole batch's size."""
+        indices, keys = self._draw(step)
+        part = group.share(len(indices))
+        return self._model.stage(self._examples.batch(indices[part], keys[part])), len(indices)
+
+    def _backward(
+        self, step: int, inputs: Callable[[int], tuple[Any, int]], group: Group
+    ) -> Tensor:
         """Set this rank's part of the step's gradients, and return its loss."""
         with CLOCK.charging("input"):
-            indices, keys = self._draw(step)
-            part = group.share(len(indices))
-            batch = self._examples.batch(indices[part], keys[part])
-        loss = self._model.loss(batch)
+            staged, size = inputs(step)
+        loss = self._model.staged_loss(staged)
         # Dividing by the whole batch's size makes the ranks' gradients add up to its own.
-        (loss / len(indices)).backward()
+        # `backward` would forget that a sparse gradient is coalesced, which a GPU is slow to redo.
+        gradients = torch.autograd.grad(loss / size, self._parameters)
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            parameter.grad = gradient if gradient.is_sparse else gradient.contiguous()
         return loss.detach()
 
     def _update(self, rate: float) -> None:

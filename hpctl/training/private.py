@@ -57,7 +57,8 @@ class PrivateTrainer(Trainer):
         steps = settings.max_epochs * self.steps_per_epoch
         self.noise_multiplier = noise_multiplier(settings.privacy, self.sample_rate, steps)
 
-    def _backward(self, step: int, group: Group) -> Tensor:
+    def _backward(self, step: int, inputs: object, group: Group) -> Tensor:
+        """Draws its own cases, in place of the step's ``inputs``."""
         # Never from the study's seed: whoever knows that could draw the same noise and remove it.
         random = self._random = np.random.default_rng(
             list(group.broadcast(secrets.token_bytes(32)))

@@ -20,10 +20,12 @@ from tests.ranks import weights_of
 
 @pytest.fixture
 def trainer(finished):
-    def make(batch_size, clip_norm=1.0):
+    def make(batch_size, clip_norm=1.0, kernel="auto"):
         terms = load_bundle(finished / "models" / "centralized").terms
         reports = Reports([RegistryShards.open(finished / "shards" / "north")], "train")
-        model = MTCNN(MTCNNSettings(embedding_dim=16, filters=8, dropout=0), terms, seed=0)
+        model = MTCNN(
+            MTCNNSettings(embedding_dim=16, filters=8, dropout=0, kernel=kernel), terms, seed=0
+        )
         settings = Train(
             batch_size=batch_size, max_epochs=4, privacy={"epsilon": 3, "clip_norm": clip_norm}
         )
@@ -39,8 +41,9 @@ def gradient(trainer):
     return torch.cat([parameter.grad.flatten() for parameter in trainer._parameters])
 
 
-def test_each_case_is_clipped_as_a_whole(trainer):
-    private = trainer(batch_size=999, clip_norm=2.5)
+@pytest.mark.parametrize("kernel", ["auto", "torch"])
+def test_each_case_is_clipped_as_a_whole(trainer, kernel):
+    private = trainer(batch_size=999, clip_norm=2.5, kernel=kernel)
     private.noise_multiplier, examples, expected = 0, private._examples, []
     cases = examples.reports.column("cases")
     for case in set(cases):

@@ -17,11 +17,11 @@ def stopped_run(monkeypatch):
     def run(config, overrides, steps=None, number=signal.SIGUSR1):
         taken = []
 
-        def counted(self, step, group):
+        def counted(self, step, *rest):
             taken.append(step)
             if len(taken) == steps:
                 os.kill(os.getpid(), number)
-            return backward(self, step, group)
+            return backward(self, step, *rest)
 
         monkeypatch.setattr(Trainer, "_backward", counted)
         if steps is None:
