@@ -40,6 +40,7 @@ def config(tmp_path_factory, reports):
         "model": {"embedding_dim": 12, "filters": 20},
         "train": {"batch_size": 16, "max_epochs": 3, "threads": 1, "device": "cpu"},
         "evaluate": {"resamples": 50},
+        "report": {"brief": True},
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
     return folder / "study.yaml"
@@ -110,6 +111,7 @@ def tagger_config(tmp_path_factory, hospitals):
         },
         "study": {"arms": ["single"]},
         "evaluate": {"resamples": 20},
+        "report": {"brief": True},
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
     return folder / "study.yaml"

@@ -9,6 +9,6 @@ from hpctl.config.section import Section
 
 class ReportSettings(Section):
     min_count: PositiveInt = 1
-    """The report hides counts under this, and the scores and labels that rest on them."""
-    figures: bool = True
-    """Whether to draw figures. Without them the page has its text and tables."""
+    """The report hides counts of fewer cases than this, and the scores that rest on so few."""
+    brief: bool = False
+    """Only the answer and the main tables: no figures, analysis of errors or audit."""

@@ -17,6 +17,7 @@ class Finding:
     found: str
     cure: str = ""
     words: tuple[str, ...] = ()  # public ones, for the page alone
+    measured: tuple[tuple[float, ...], ...] = ()  # each figure in ``found``, with its interval
 
 
 @dataclass(frozen=True)

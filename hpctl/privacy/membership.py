@@ -66,12 +66,14 @@ def check_membership(members: Losses, others: Losses, settings: AuditSettings) -
         f"{rate:.1%} of them at 1% "
         f"false positives ({low[1]:.1%} to {high[1]:.1%}; limit {settings.max_true_positives:.0%})."
     )
+    measured = tuple(zip((auc, rate), low.tolist(), high.tolist(), strict=True))
     if high[0] <= settings.max_auc and high[1] <= settings.max_true_positives:
-        return Finding(check, "pass", found)
+        return Finding(check, "pass", found, measured=measured)
     return Finding(
         check,
         "fail",
         found,
         "Agree on other limits under audit, or begin again with fewer epochs, more held-out "
         "cases or train.privacy.",
+        measured=measured,
     )

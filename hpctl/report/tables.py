@@ -1,26 +1,20 @@
-"""The tables that the terminal and the page both show."""
+"""The compact tables that the terminal shows."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from hpctl.config.schema import Config
 from hpctl.config.section import MEAN, POOLED
 from hpctl.evaluation.kappa import Kappa
 from hpctl.evaluation.results import Difference, Result
 from hpctl.evaluation.tally import ANSWERS, AUTOCODING
+from hpctl.report.blocks import Table
+from hpctl.report.evidence import Row
 from hpctl.strategies.routes import curve_arms, source_arm
 
 _F1 = ("micro_f1", "macro_f1")
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
 
 
 def _pivot(title: str, corner: str, entries: Iterable[tuple[str, str, str]]) -> Table:
@@ -148,18 +142,37 @@ def _experiment_tables(config: Config, results: Sequence[Result]) -> list[Table]
     return [table for table in tables if table.rows]
 
 
+def spread_table(spread: Sequence[Row], task: str, metrics: Mapping[str, str]) -> Table:
+    """``metrics`` gives the name of each that is shown."""
+    figures = ["runs", "mean", "sd", "min", "max"]
+    rows = [
+        [row["arm"], row["over"], metrics[row["metric"]], *(row[name] for name in figures)]
+        for row in spread
+        if (row["registry"], row["task"]) == (POOLED, task) and row["metric"] in metrics
+    ]
+    note = (
+        "All test reports together. The other tables show the first seed, and the order of "
+        "registries that was best on validation."
+    )
+    header = ["arm", "over", "metric", *figures]
+    return Table("Spread between repeated runs", header, rows, "spread", note)
+
+
 def study_tables(
     config: Config,
     arms: Collection[str],
     results: Sequence[Result],
     differences: Sequence[Difference],
+    spread: Sequence[Row],
 ) -> list[Table]:
     """``arms`` are those that belong to no experiment."""
     summary = summary_tables(
         [each for each in results if each.arm in arms],
         [each for each in differences if each.arm in arms],
     )
-    return summary + _experiment_tables(config, results)
+    overall = _overall(results)
+    repeats = spread_table(spread, overall, {name: name for name in _F1[: 1 + (overall == MEAN)]})
+    return [*summary, *[repeats] * bool(repeats.rows), *_experiment_tables(config, results)]
 
 
 def kappa_table(kappas: Sequence[Kappa]) -> Table:

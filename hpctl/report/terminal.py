@@ -9,7 +9,7 @@ from rich import table as rich_table
 from rich.console import Console
 from rich.text import Text
 
-from hpctl.report.tables import Table
+from hpctl.report.blocks import Table, cell_text
 
 
 def print_tables(tables: Iterable[Table]) -> None:
@@ -22,6 +22,6 @@ def print_tables(tables: Iterable[Table]) -> None:
         for name in table.header:
             drawn.add_column(Text(name))
         for row in table.rows:
-            drawn.add_row(*map(Text, row))
+            drawn.add_row(*(Text(cell_text(cell)) for cell in row))
         console.print(Text(f"\n{table.title}", style="bold"))
         console.print(drawn)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,16 @@ from hpctl.corpus.identifiers import folded
 from hpctl.corpus.reports import identifiers_by_case
 from hpctl.corpus.sources import sources_of
 from hpctl.errors import UserError, did_you_mean
+from hpctl.events import say
 from hpctl.models.base import Model
-from hpctl.models.bundle import load_bundle, read_manifest, weights_digest
+from hpctl.models.bundle import MANIFEST, load_bundle, read_manifest, weights_digest
 from hpctl.parallel.group import Group
 from hpctl.privacy import lists
 from hpctl.privacy.findings import Audit, Finding
 from hpctl.privacy.membership import case_losses, check_membership
 from hpctl.report.page import write_audit_page
 from hpctl.shards.examples import Reports
+from hpctl.storage import file_digest, folder_name, value_digest
 from hpctl.study.agreement import words_in
 from hpctl.study.context import Context, open_context
 from hpctl.study.features import cache_features
@@ -178,6 +181,58 @@ def _audit_at(context: Context, registry: str, bundle: Path, before: Model | Non
     ]
 
 
+def _subject(bundle: Path) -> str:
+    return f"{bundle}, whose weights have SHA-256 {weights_digest(bundle)}"
+
+
+def audit_digest(context: Context, arm: str) -> str:
+    """Of all that decides the findings on an arm's shared model."""
+    config, bundle = context.config, context.folder.model(arm)
+    files = [bundle / MANIFEST, *config.audit.names]
+    return value_digest(
+        [
+            context.model_digest(arm),
+            [path.exists() and file_digest(path) for path in files],
+            config.audit.model_dump(mode="json", exclude={"names"}),
+            [config.data.identifiers, config.vocabulary.min_cases, context.list_digests],
+        ]
+    )
+
+
+def audit_arm(context: Context, arm: str) -> dict[str, list[Finding]]:
+    """Each registry audits the arm's shared model at home. One that cannot gives no findings."""
+    folder, world, layout = context.folder, context.world, context.layout
+    bundle, page = folder.model(arm), folder.root / "audits" / f"{folder_name(arm)}.html"
+    digest = world.from_leader(lambda: audit_digest(context, arm))
+
+    def attempt(registry: str) -> list[dict[str, Any]]:
+        try:
+            return [asdict(each) for each in _audit_at(context, registry, bundle, None)]
+        except Exception as error:  # whatever it is, it must not cost a finished study its report
+            why = error if isinstance(error, UserError) else type(error).__name__
+            say(f"{arm} could not be audited at {registry}: {why}")
+            return []
+
+    stored = world.from_leader(
+        lambda: folder.details(page)["findings"] if folder.is_current(page, digest) else None
+    )
+    if stored:
+        found = stored
+    else:
+        own = layout.own if layout.group.is_leader else []
+        shares = world.gather({name: attempt(name) for name in own})
+        found = dict(sorted(entry for share in shares for entry in share.items()))
+    findings = {name: [Finding(**each) for each in told] for name, told in found.items()}
+
+    def keep() -> None:
+        write_audit_page(page, Audit(_subject(bundle), findings))
+        folder.stamp(page, digest, findings=found)
+
+    if not stored:
+        world.from_leader(keep if all(found.values()) else lambda: page.unlink(missing_ok=True))
+    return findings
+
+
 def audit_bundle(
     bundle: Path,
     config: Path,
@@ -187,7 +242,7 @@ def audit_bundle(
     out: Path | None,
 ) -> tuple[Audit, Path]:
     """Audit for one registry of the config, or for each. Returns the findings and their page."""
-    subject = f"{bundle}, whose weights have SHA-256 {weights_digest(bundle)}"
+    subject = _subject(bundle)
     with open_context(load_config(config, overrides), Group()) as context:
         registries = context.layout.registries
         if registry and registry not in registries:

@@ -75,6 +75,9 @@ class RunFolder:
         stamp = self._stamp(output)
         return output.exists() and stamp.exists() and read_json(stamp, "stamp")["inputs"] == inputs
 
+    def has_stamp(self, output: Path) -> bool:
+        return self._stamp(output).exists()
+
     def details(self, output: Path) -> dict[str, Any]:
         return dict(read_json(self._stamp(output), "stamp")["details"])
 

@@ -51,6 +51,7 @@ def runs(config, short, tmp_path_factory):
         if ranks not in started:
             started.add(ranks)
             jobs = [{**each, "output": folder / f"{key}-{ranks}"} for key, each in variants.items()]
+            jobs[1]["report.brief"] = ranks != 2  # the whole report is slow, so once
             if ranks == 1:
                 for job in jobs:
                     hpctl.run(config, overrides={**job, "data.shard_reports": 10_000})
@@ -100,6 +101,13 @@ def test_no_ring_rank_opens_the_shards_of_another_registry(runs, ranks, played):
         opened = json.loads(Path(f"{runs('ring', ranks)}.opened.{rank}").read_text())
         assert {Path(name).parent.name for name in opened if ".h5" in name} == registries
         assert {Path(name).parent.name for name in opened if "index" in name} == registries
+
+
+def test_the_report_has_every_registry_s_counts_and_audit_all_the_same(runs):
+    one, two = (runs("ring", ranks) / "tables" for ranks in (1, 2))
+    assert read_csv(two / "classes.csv") == read_csv(one / "classes.csv")
+    audited = [row["registry"] for row in read_csv(two / "membership.csv")]
+    assert audited == ["east", "north", "south", "west"]
 
 
 def test_the_watch_on_shards_does_see_the_centralized_arm_open_all(runs):

@@ -73,7 +73,7 @@ def test_every_method_learns_and_each_arm_is_tested_where_it_should_be(tagged):
     )
     assert ("transfer-fc1-40", "large") in found and ("no-transfer-40", "large") not in found
     page = (tagged / "report.html").read_text()
-    assert "Change in micro F1 at large" in page and "trained at" in page
+    assert "Change in span F1 at large" in page and "trained at" in page
 
 
 def test_score_repeats_the_study(cli, tagged):

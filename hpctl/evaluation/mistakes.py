@@ -1,0 +1,99 @@
+"""Where a classifier goes wrong: on rare classes, between which labels, and how confidently."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hpctl.corpus.codes import canonical_label
+from hpctl.corpus.table import read_table
+from hpctl.evaluation.predictions import prediction_columns
+from hpctl.storage import from_text_cell
+
+# Alawad et al.'s bounds on a class's training samples.
+COMMON, SCARCE = 100, 10
+_GROUPS = {"common": (COMMON, np.inf), "rare": (0, COMMON), "not scarce": (SCARCE, np.inf)}
+_CURVE_POINTS = 100
+
+
+class Answer(NamedTuple):
+    case: int
+    true: str
+    predicted: str
+    confidence: float
+
+
+class GroupScore(NamedTuple):
+    group: str
+    cases: int  # in the test split
+    micro_f1: float
+    macro_f1: float
+
+
+class Confusion(NamedTuple):
+    true: str
+    predicted: str
+    cases: int
+
+
+class Cut(NamedTuple):
+    """The answers at or above some confidence."""
+
+    cases: int
+    share: float
+    accuracy: float
+
+
+def read_answers(path: Path, tasks: Sequence[str]) -> dict[str, list[Answer]]:
+    """By task, the reports whose true label is known."""
+    code = cache(lambda task, cell: canonical_label(task, from_text_cell(cell)))
+    answers: dict[str, list[Answer]] = {task: [] for task in tasks}
+    cases: dict[tuple[str, str], int] = {}
+    for _, cells in read_table(path, prediction_columns(tasks, "confidence")):
+        case = cases.setdefault((cells["registry"], cells["case"]), len(cases))
+        for task in tasks:
+            if true := code(task, cells[f"{task}_true"]):
+                predicted, confidence = cells[f"{task}_pred"], cells[f"{task}_confidence"]
+                answers[task].append(Answer(case, true, code(task, predicted), float(confidence)))
+    return answers
+
+
+def score_groups(answers: Sequence[Answer], training: Mapping[str, int]) -> Iterator[GroupScore]:
+    """F1 over the classes of each group, as scikit-learn gives it for those ``labels``."""
+    true, predicted = Counter(a.true for a in answers), Counter(a.predicted for a in answers)
+    hits = Counter(a.true for a in answers if a.true == a.predicted)
+    for group, (least, under) in _GROUPS.items():
+        members = {name for name in {*true, *predicted} if least <= training.get(name, 0) < under}
+        if cases := len({a.case for a in answers if a.true in members}):
+            counts = [(2 * hits[name], true[name] + predicted[name]) for name in sorted(members)]
+            right, involved = np.array(counts).T
+            micro, macro = right.sum() / involved.sum(), (right / involved).mean()
+            yield GroupScore(group, cases, float(micro), float(macro))
+
+
+def confusions(answers: Sequence[Answer]) -> list[Confusion]:
+    """The commonest first."""
+    wrong = {(a.true, a.predicted, a.case) for a in answers if a.true != a.predicted}
+    counts = Counter((true, predicted) for true, predicted, _ in sorted(wrong))
+    return [Confusion(*pair, cases) for pair, cases in counts.most_common()]
+
+
+def confidence_curve(answers: Sequence[Answer]) -> list[Cut]:
+    """From the surest answers to all. No threshold parts equal confidences, so no cut does."""
+    if not answers:
+        return []
+    ranked = sorted(answers, key=lambda answer: -answer.confidence)
+    right = np.cumsum([a.true == a.predicted for a in ranked])
+    firsts = np.sort(np.unique([a.case for a in ranked], return_index=True)[1])
+    doubts = np.array([-a.confidence for a in ranked])
+    wanted = -(-np.arange(1, _CURVE_POINTS + 1) * len(ranked) // _CURVE_POINTS)
+    sizes = np.unique(np.searchsorted(doubts, doubts[wanted - 1], side="right")).tolist()
+    return [
+        Cut(int(np.searchsorted(firsts, size)), size / len(ranked), float(right[size - 1] / size))
+        for size in sizes
+    ]

@@ -1,0 +1,131 @@
+"""The sentence that opens the report. It calls nothing a difference whose interval holds zero."""
+
+from __future__ import annotations
+
+import re
+
+from hpctl.report.blocks import Estimate, decimal
+from hpctl.report.evidence import ALONE, POOLING, Evidence
+from hpctl.report.wording import capital, extent
+from hpctl.strategies.routes import curve_arms, source_arm
+
+
+def gains(evidence: Evidence, arm: str, metric: str = "micro_f1") -> dict[str, Estimate]:
+    """At each registry, over training alone."""
+    found = {name: evidence.gap(arm, ALONE, name, metric) for name in evidence.registries}
+    return {name: gain for name, gain in found.items() if gain}
+
+
+def contender(evidence: Evidence) -> str | None:
+    """The arm that is set against each registry alone."""
+    arm = evidence.headline or POOLING
+    return arm if len(evidence.registries) > 1 and arm in evidence.arms else None
+
+
+def _effect(evidence: Evidence, arm: str) -> str:
+    directions = [gain.direction for gain in gains(evidence, arm).values()]
+    if not directions:
+        return ""
+    total, helped, harmed = len(directions), directions.count(1), directions.count(-1)
+    subject = "pooling the reports" if arm == POOLING else "collaborating"
+    which = " scored" * (total < len(evidence.registries))
+    whole = f"{total}{which} registries"
+    every = {1: "the one scored registry", 2: f"both{which} registries"}.get(total, f"all {whole}")
+    if not (helped or harmed):
+        none = {1: every, 2: f"either{which} registry"}.get(total, f"any of {whole}")
+        return f"{subject} made no clear difference at {none}"
+    if total in (helped, harmed):
+        return f"{subject} {'helped' if helped else 'harmed'} {every}"
+    if helped and harmed:
+        return f"{subject} helped {helped} of {whole} and harmed {harmed}"
+    rest = total - helped - harmed
+    return (
+        f"{subject} {'helped' if helped else 'harmed'} {helped or harmed} of {whole}, with no "
+        f"clear change at the other{f' {rest}' * (rest > 1)}"
+    )
+
+
+def _cost(evidence: Evidence, arm: str) -> str:
+    gap, metric = evidence.gap(arm, POOLING), evidence.metrics["micro_f1"]
+    if not gap:
+        return ""
+    if gap.direction < 0:
+        return (
+            f"keeping the reports at home cost {decimal(-gap.value)} {metric} against pooling "
+            f"them (95% interval {decimal(-gap.high)} to {decimal(-gap.low)})"
+        )
+    verdict = "cost nothing" if gap.direction else "had no clear cost"
+    return (
+        f"keeping the reports at home {verdict} ({gap.point} {metric} against pooling them; "
+        f"95% interval {gap.interval})"
+    )
+
+
+def _score(evidence: Evidence) -> str:
+    scores = {arm: score for arm in evidence.arms if (score := evidence.score(arm))}
+    if not scores:
+        return ""
+    best = max(scores, key=lambda arm: scores[arm].value)
+    arm = evidence.headline if evidence.headline in scores else best
+    assert arm
+    among = f", the highest of {len(scores)} arms" * (len(scores) > 1 and arm == best)
+    return (
+        f"the arm {arm} scored {scores[arm].point} {evidence.metrics['micro_f1']} "
+        f"(95% interval {scores[arm].interval}){among}"
+    )
+
+
+def transfer_verdict(evidence: Evidence) -> str:
+    """Of the deepest transfer, at the smallest share: chosen before any score is seen."""
+    transfer, metric = evidence.config.study.transfer, evidence.metrics["micro_f1"]
+    if not transfer:
+        return ""
+    curves, percent = curve_arms(evidence.config, transfer), min(transfer.percents)
+    layers = evidence.config.model.LAYERS
+    arm = curves[f"transfer-{max(transfer.layers or layers, key=layers.index)}"][percent]
+    what = f"with {percent}% of its training cases, {transfer.target}"
+    if gap := evidence.gap(arm, curves.get("no-transfer", {}).get(percent, ""), transfer.target):
+        verdict = ("had no clear gain", "gained", "lost")[gap.direction]
+        return (
+            f"{what} {verdict} by starting from the model of {transfer.source} "
+            f"({gap.point} {metric}; 95% interval {gap.interval})"
+        )
+    if score := evidence.score(arm, transfer.target):
+        return (
+            f"{what} scored {score.point} {metric} by starting from the model of "
+            f"{transfer.source} (95% interval {score.interval})"
+        )
+    return ""
+
+
+def matrix_verdict(evidence: Evidence) -> str:
+    home, away = (
+        [
+            score.value
+            for trained in evidence.registries
+            for tested in evidence.registries
+            if (trained == tested) == at_home
+            and (score := evidence.score(source_arm(trained), tested))
+        ]
+        for at_home in (True, False)
+    )
+    if not (evidence.config.study.matrix and home):
+        return ""
+    elsewhere = f", and {extent(away)} elsewhere" if away else ""
+    metric = evidence.metrics["micro_f1"]
+    return f"a registry's own model scored {extent(home)} {metric} at home{elsewhere}"
+
+
+def answer(evidence: Evidence) -> str:
+    arm = contender(evidence)
+    clauses = [_effect(evidence, arm), _cost(evidence, arm)] if arm else []
+    sentence = (
+        ("; " if re.search(",| and ", "".join(clauses[:1])) else ", and ").join(
+            filter(None, clauses)
+        )
+        or transfer_verdict(evidence)
+        or _score(evidence)
+        or matrix_verdict(evidence)
+        or "there are too few labelled test cases to show a score"
+    )
+    return f"{capital(sentence)}."

@@ -1,0 +1,153 @@
+"""All that a study's report may show. It holds no report text and no identifier."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypedDict
+
+from hpctl.config.schema import Config
+from hpctl.config.section import MEAN, POOLED
+from hpctl.evaluation.mistakes import Confusion, Cut, GroupScore
+from hpctl.evaluation.results import Difference, Result
+from hpctl.privacy.findings import Finding
+from hpctl.report.blocks import Estimate
+from hpctl.strategies.routes import Route
+
+# The arms in which registries collaborate. The first that ran is the headline, whatever it scored.
+_COLLABORATIVE = (
+    "cyclic-public",
+    "cyclic-fixed",
+    "acyclic-public",
+    "acyclic-fixed",
+    "fedavg",
+    "cyclic-corpus",
+    "acyclic-corpus",
+    "drop-embeddings",
+)
+ALONE, POOLING = "single", "centralized"
+# A row of one of the run's tables about training, by column.
+Row = Mapping[str, Any]
+
+
+def headline_arm(arms: Sequence[str]) -> str | None:
+    ran = {arm.removeprefix("ring-"): arm for arm in arms}
+    return next((ran[arm] for arm in _COLLABORATIVE if arm in ran), None)
+
+
+class Holdings(TypedDict):
+    """One registry's data."""
+
+    reports: dict[str, int]  # by split
+    cases: dict[str, int]
+    labels: dict[str, dict[str, int]]  # training cases, by task and label
+
+
+class Mistakes(NamedTuple):
+    """Of one arm on one task."""
+
+    groups: list[GroupScore]
+    confusions: list[Confusion]
+    curve: list[Cut]
+
+
+def pooled_labels(holdings: Mapping[str, Holdings]) -> dict[str, Counter[str]]:
+    pooled: dict[str, Counter[str]] = {}
+    for held in holdings.values():
+        for task, cases in held["labels"].items():
+            pooled.setdefault(task, Counter()).update(cases)
+    return pooled
+
+
+@dataclass(frozen=True)
+class Evidence:
+    config: Config
+    routes: Mapping[str, Route]  # without the repeats under other seeds or orders
+    note: str
+    holdings: Mapping[str, Holdings]
+    results: Sequence[Result]
+    differences: Sequence[Difference]
+    spread: Sequence[Row] = ()
+    trace: Sequence[Row] = ()
+    validation: Sequence[Row] = ()
+    times: Sequence[Row] = ()
+    utilisation: Sequence[Row] = ()
+    mistakes: Mapping[tuple[str, str], Mistakes] = field(default_factory=dict)  # by arm and task
+    audit: Mapping[str, Sequence[Finding]] = field(default_factory=dict)  # empty where it broke off
+    record: Mapping[str, Any] = field(default_factory=dict)  # run.json
+    data_digest: str = ""
+
+    @cached_property
+    def arms(self) -> list[str]:
+        """Those that belong to no experiment."""
+        return [arm for arm, route in self.routes.items() if not route.tested_at]
+
+    @property
+    def headline(self) -> str | None:
+        return headline_arm(self.arms)
+
+    @property
+    def key_arms(self) -> list[str]:
+        """Those to draw where all would crowd a figure."""
+        key = [arm for arm in self.arms if arm in (ALONE, self.headline, POOLING)]
+        return key or self.arms[:3]
+
+    @property
+    def is_classifier(self) -> bool:
+        return bool(self.config.data.tasks)
+
+    @property
+    def overall(self) -> str:
+        """The task that stands for all."""
+        return MEAN if self.is_classifier else POOLED
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        """The main ones, with their names in a sentence."""
+        if self.is_classifier:
+            return {"micro_f1": "micro F1", "macro_f1": "macro F1"}
+        return {"micro_f1": "span F1"}
+
+    @property
+    def registries(self) -> list[str]:
+        return list(self.holdings)
+
+    def largest(self, most: int) -> list[str]:
+        """The registries that a figure has room for."""
+        by_size = sorted(self.holdings, key=lambda name: -self.holdings[name]["reports"]["train"])
+        return sorted(by_size[:most])
+
+    def left_out(self, most: int) -> str:
+        total = len(self.holdings)
+        return f" These are the {most} largest of {total:,} registries." * (total > most)
+
+    @cached_property
+    def _scores(self) -> dict[tuple[str, ...], Estimate]:
+        return {each[:4]: Estimate(*each[4:]) for each in self.results}
+
+    @cached_property
+    def _gaps(self) -> dict[tuple[str, ...], Estimate]:
+        gaps: dict[tuple[str, ...], Estimate] = {}
+        for arm, baseline, registry, task, metric, value, low, high, *_ in self.differences:
+            gaps[arm, baseline, registry, task, metric] = Estimate(value, low, high, True)
+            gaps[baseline, arm, registry, task, metric] = Estimate(
+                0 - value, 0 - high, 0 - low, True
+            )
+        return gaps
+
+    def score(
+        self, arm: str, registry: str = POOLED, metric: str = "micro_f1", task: str | None = None
+    ) -> Estimate | None:
+        return self._scores.get((arm, registry, task or self.overall, metric))
+
+    def gap(
+        self, arm: str, baseline: str, registry: str = POOLED, metric: str = "micro_f1"
+    ) -> Estimate | None:
+        """``arm`` minus ``baseline``, on the same resamples."""
+        return self._gaps.get((arm, baseline, registry, self.overall, metric))
+
+    def tasks_with(self, metric: str) -> list[str]:
+        scored = (each.task for each in self.results if each.metric == metric)
+        return [task for task in dict.fromkeys(scored) if task != self.overall]

@@ -1,0 +1,53 @@
+"""A study's report. Each module gives a section's blocks, or none where the study has nothing."""
+
+from __future__ import annotations
+
+from hpctl.report.answer import answer
+from hpctl.report.blocks import Block, Figure, Page, Section, Table
+from hpctl.report.evidence import Evidence
+from hpctl.report.sections import (
+    audit,
+    autocoding,
+    data,
+    experiments,
+    hops,
+    mistakes,
+    opening,
+    running,
+    scores,
+    tasks,
+)
+
+
+def study_page(evidence: Evidence) -> Page:
+    def is_shown(block: Block) -> bool:
+        if isinstance(block, Table):
+            return bool(block.rows)
+        return bool(block) and not (isinstance(block, Figure) and evidence.config.report.brief)
+
+    classifier = evidence.is_classifier
+    parts = {
+        "": opening.blocks,
+        "The data": data.blocks,
+        "Scores by arm and registry" if classifier else "Methods": scores.blocks,
+        "Scores by task" if classifier else "Scores by variable": tasks.blocks,
+        "Transfer": experiments.transfer_blocks,
+        "Trained here, tested there": experiments.matrix_blocks,
+        "Training, hop by hop": hops.blocks,
+        "Common and rare classes": mistakes.rarity_blocks,
+        "Autocoding": autocoding.blocks,
+        "Commonest confusions": mistakes.confusion_blocks,
+        "Privacy audit": audit.blocks,
+        "Time and utilisation": running.time_blocks,
+        "Reproducing this study": running.reproduction_blocks,
+    }
+    sections = [
+        Section(title, list(filter(is_shown, blocks(evidence)))) for title, blocks in parts.items()
+    ]
+    job = "coding" if classifier else "tagging"
+    return Page(
+        f"{evidence.config.output.resolve().name}: a study of {job} pathology reports",
+        answer(evidence),
+        evidence.note,
+        [section for section in sections if section.blocks],
+    )

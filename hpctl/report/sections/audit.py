@@ -1,0 +1,96 @@
+"""The release audit of the headline model.
+
+A finding's own text is for the privacy officer: it can say which word of the vocabulary is a
+patient's name. Only verdicts, cures and the attack's scores are shown here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hpctl.report.blocks import Block, Cell, Estimate, Table
+from hpctl.report.evidence import Evidence
+from hpctl.report.page import QUESTIONS
+from hpctl.report.wording import capital, counted, listed, scope
+
+_WIDEST = 6  # registries side by side
+
+
+def _verdicts(evidence: Evidence) -> Table:
+    status = {(at, f.check): f.status for at, found in evidence.audit.items() for f in found}
+    names = [at for at, found in evidence.audit.items() if found]
+    title = f"The audit of {evidence.headline} at each registry"
+    rows: list[list[Cell]]
+    if len(names) > _WIDEST:
+        rows = [[at, *(status[at, check] for check in QUESTIONS)] for at in names]
+        note = " ".join(f"{capital(check)}: {question}" for check, question in QUESTIONS.items())
+        return Table(title, ["registry", *QUESTIONS], rows, "audit", note)
+    rows = [
+        [check, question, *(status[at, check] for at in names)]
+        for check, question in QUESTIONS.items()
+    ]
+    return Table(title, ["check", "question", *map(scope, names)], rows, "audit")
+
+
+def _membership(evidence: Evidence) -> Table:
+    limits = evidence.config.audit
+    return Table(
+        "The membership attack",
+        ["registry", "AUC", "share found at 1% false positives", "verdict"],
+        [
+            [
+                scope(at),
+                *(Estimate._make([*figure, False]) for figure in each.measured),
+                each.status,
+            ]
+            for at, found in evidence.audit.items()
+            for each in found
+            if each.measured
+        ],
+        "membership",
+        "It tells training cases from held-out ones by their loss. An AUC of 0.5 is a guess, and 1 "
+        f"is certainty. To pass, the whole 95% intervals must lie within {limits.max_auc:g} and "
+        f"{limits.max_true_positives:g}.",
+        folded=len(evidence.audit) > 2 * _WIDEST,
+    )
+
+
+def blocks(evidence: Evidence) -> Iterator[Block]:
+    arm, findings = evidence.headline, [f for found in evidence.audit.values() for f in found]
+    if evidence.config.report.brief:
+        return
+    if not evidence.audit:
+        yield (
+            "No arm here makes one model for all registries to share, so none was audited. "
+            "`hpctl audit` checks any model before it leaves a registry."
+        )
+        return
+    if broken := [scope(at) for at, found in evidence.audit.items() if not found]:
+        yield (
+            f"The audit of `{arm}` could not be run at {listed(broken)}, so nothing is known of "
+            "it there. `hpctl audit` will say why."
+        )
+    if not findings:
+        return
+    failed = {each.check for each in findings if each.status == "fail"}
+    yield (
+        "Reports stay at their registry, but a model trained on them does not. "
+        + (
+            f"`{arm}` failed {counted(len(failed), 'check')} of {len(QUESTIONS)}, so it should not "
+            "leave a registry as it is. "
+            if failed
+            else f"`{arm}` failed no check that was run. "
+        )
+        + "A pass is evidence, not proof: a stronger attack may learn more. The details are for "
+        "the privacy officer, in the run's `audits/` folder."
+    )
+    yield _verdicts(evidence)
+    yield _membership(evidence)
+    cures = {
+        (f.check, f.status, f.cure): None
+        for check in QUESTIONS
+        for f in findings
+        if f.check == check and f.cure
+    }
+    note = "The keys are those of the config, and the options those of hpctl audit."
+    yield Table("What to do next", ["check", "verdict", "cure"], list(cures), "audit-cures", note)

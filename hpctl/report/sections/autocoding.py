@@ -1,0 +1,68 @@
+"""How accuracy falls as more reports are coded with no review."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from hpctl.config.section import POOLED, WHOLE_REPORT
+from hpctl.evaluation.tally import AUTOCODING
+from hpctl.report.blocks import Block, Figure
+from hpctl.report.charts import legend, panels, panels_height
+from hpctl.report.evidence import Evidence
+from hpctl.report.sections.tasks import task_table
+from hpctl.report.style import MUTED, look
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+
+_FROM_SHARE = 0.05  # before this, one error swings a curve
+
+
+def _draw(canvas: Canvas, evidence: Evidence, arms: Sequence[str], tasks: Sequence[str]) -> None:
+    charts = panels(canvas, tasks, "Share of reports autocoded, surest first", "Accuracy")
+    for chart, task in zip(charts, tasks, strict=True):
+        chart.axhline(evidence.config.autocode.target, color=MUTED, linewidth=0.8, linestyle="--")
+        for arm in arms:
+            cuts, (colour, marker) = evidence.mistakes[arm, task].curve, look(arm)
+            cuts = [cut for cut in cuts if cut.share >= _FROM_SHARE]
+            chart.plot([cut.share for cut in cuts], [cut.accuracy for cut in cuts], color=colour)
+            share, accuracy = (evidence.score(arm, POOLED, metric, task) for metric in AUTOCODING)
+            if share and accuracy:
+                place = share.value, accuracy.value
+                chart.plot(*place, marker, c=colour, ms=6.5, mec="white", mew=0.5, zorder=3)
+        low = max(chart.get_ylim()[0], 0)
+        chart.set(xlim=(0, 1.03), ylim=(low, 1 + 0.05 * (1 - low)))
+        chart.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
+        chart.locator_params(axis="y", steps=[1, 2, 5, 10], nbins=5)
+        chart.yaxis.set_major_formatter(lambda value, _: f"{100 * value:.4g}%")
+    legend(canvas, arms, line=True)
+
+
+def blocks(evidence: Evidence) -> Iterator[Block]:
+    if not evidence.tasks_with(AUTOCODING[0]):
+        return
+    settings = evidence.config.autocode
+    yield (
+        "A report is autocoded if the model is sure enough of it, and a registrar codes the rest. "
+        f"Each threshold was set on validation reports, to reach {100 * settings.target:g}% "
+        f"accuracy with {100 * settings.assurance:g}% assurance. Where that cannot be promised, "
+        "nothing is autocoded."
+    )
+    arms = [arm for arm in evidence.key_arms if not evidence.routes[arm].baseline]
+    curves = {key for key, found in evidence.mistakes.items() if found.curve}
+    tasks = [task for task in evidence.config.data.tasks if any((a, task) in curves for a in arms)]
+    if tasks:
+        yield Figure(
+            "autocoding",
+            "Accuracy against the share autocoded",
+            "All test reports together. The dashed line is the target, and a marker is where the "
+            "stored thresholds fall. Each panel has its own scale.",
+            panels_height(len(tasks)),
+            partial(_draw, evidence=evidence, arms=arms, tasks=tasks),
+        )
+    note = f"With 95% intervals. The task called {WHOLE_REPORT} is all of a report's codes at once."
+    yield task_table(evidence, AUTOCODING[0], "Share of test reports autocoded", note)
+    yield task_table(evidence, AUTOCODING[1], "Accuracy of the autocoded reports", note)

@@ -1,0 +1,159 @@
+"""Each registry's reports, and how uneven the classes are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from hpctl.config.section import POOLED
+from hpctl.evaluation.mistakes import COMMON, SCARCE
+from hpctl.report.blocks import Block, Cell, Figure, Table
+from hpctl.report.charts import panels, panels_height, stacked_bars
+from hpctl.report.evidence import Evidence, pooled_labels
+from hpctl.report.sections.common import MOST_ROWS, rows_of
+from hpctl.report.style import MUTED, NEUTRALS
+from hpctl.report.suppression import HIDDEN, is_small, shown
+from hpctl.report.wording import scope
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+_SPLITS = {"train": "training", "val": "validation", "test": "test"}
+
+
+def _is_hidden(evidence: Evidence, registry: str, split: str) -> bool:
+    return is_small(evidence.holdings[registry]["cases"][split], evidence)
+
+
+def _sizes(evidence: Evidence) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            scope(name),
+            *(HIDDEN if _is_hidden(evidence, name, s) else held["reports"][s] for s in _SPLITS),
+            *(shown(held["cases"][split], evidence) for split in _SPLITS),
+        ]
+        for name, held in evidence.holdings.items()
+    ]
+    if len(rows) > 1:  # a total would give away the count that its column hides
+        _, *columns = zip(*rows, strict=True)
+        totals = (HIDDEN if str in map(type, column) else sum(column) for column in columns)
+        rows.append([scope(POOLED), *totals])
+    names = [f"{split} {unit}" for unit in ("reports", "cases") for split in _SPLITS.values()]
+    note = "No case is in two splits."
+    return Table("Reports and cases", ["registry", *names], rows, "data", note)
+
+
+def _draw_sizes(canvas: Canvas, evidence: Evidence, names: Sequence[str]) -> None:
+    parts = {
+        title: [
+            0 if _is_hidden(evidence, name, split) else evidence.holdings[name]["reports"][split]
+            for name in names
+        ]
+        for split, title in _SPLITS.items()
+    }
+    chart = stacked_bars(canvas, names, parts, NEUTRALS)
+    chart.set_xlabel("Reports")
+    chart.xaxis.set_major_formatter("{x:,.0f}")
+
+
+def _draw_imbalance(canvas: Canvas, sizes: Mapping[str, Sequence[int]]) -> None:
+    charts = panels(canvas, list(sizes), "Classes, commonest first", "Training cases")
+    top = 1.5 * max(COMMON, *(each[0] for each in sizes.values()))
+    marked = [10**power for power in range(len(str(int(top))))]
+    for chart, cases in zip(charts, sizes.values(), strict=True):
+        edges = [k + 0.5 for k in range(len(cases) + 1)]
+        if len(cases) > 40:
+            chart.stairs(cases, edges, baseline=0.1, fill=True, color=NEUTRALS[1])
+        else:
+            chart.bar(range(1, len(cases) + 1), cases, color=NEUTRALS[1])
+        chart.axhline(COMMON, color=MUTED, linewidth=0.8, linestyle="--")
+        chart.set(yscale="log", ylim=(0.7, top), xlim=(0.3, len(cases) + 0.7))
+        chart.set_yticks(marked, [f"{each:,}" for each in marked])
+        chart.set_xticks(sorted({1, (len(cases) + 1) // 2, len(cases)}))
+        chart.minorticks_off()
+
+
+def _classes(evidence: Evidence) -> Iterator[Block]:
+    sizes = {
+        task: sorted(cases.values(), reverse=True)
+        for task, cases in pooled_labels(evidence.holdings).items()
+        if cases
+    }
+    drawn = {
+        task: kept
+        for task, cases in sizes.items()
+        if (kept := [count for count in cases if not is_small(count, evidence)])
+    }
+    if drawn:
+        hidden = " Classes with hidden counts are left out." * (drawn != sizes)
+        yield Figure(
+            "class-imbalance",
+            "Class imbalance",
+            f"All registries together, on a log scale. The dashed line, at {COMMON} cases, parts "
+            f"common classes from rare.{hidden}",
+            panels_height(len(drawn)) - 0.4,
+            partial(_draw_imbalance, sizes=drawn),
+        )
+    header = ["task", "classes", f"with {COMMON} cases or more", f"with under {SCARCE}"]
+    rows: list[list[Cell]] = [
+        [
+            task,
+            len(cases),
+            sum(count >= COMMON for count in cases),
+            sum(count < SCARCE for count in cases),
+            shown(cases[0], evidence),
+            shown(cases[-1], evidence),
+        ]
+        for task, cases in sizes.items()
+    ]
+    note = "By their training cases, over all registries."
+    yield Table("Classes", [*header, "largest class", "smallest"], rows, "classes", note)
+    if len(evidence.registries) > 1:
+        yield Table(
+            "Classes that each registry has seen",
+            ["registry", *sizes],
+            rows_of(
+                evidence.registries,
+                list(sizes),
+                lambda name, task: (
+                    HIDDEN
+                    if _is_hidden(evidence, name, "train")
+                    else len(evidence.holdings[name]["labels"][task])
+                ),
+            ),
+            "classes-by-registry",
+            "In its training cases. Alone, a registry can never give any other code.",
+        )
+
+
+def _span_types(evidence: Evidence) -> Table:
+    cases = {
+        name: {kind: count for each in held["labels"].values() for kind, count in each.items()}
+        for name, held in evidence.holdings.items()
+    }
+    kinds = sorted({kind for each in cases.values() for kind in each})
+    rows = rows_of(
+        evidence.registries,
+        kinds,
+        lambda name, kind: shown(cases[name].get(kind, 0), evidence),
+        scope,
+    )
+    return Table("Training cases with a span of each type", ["registry", *kinds], rows, "classes")
+
+
+def blocks(evidence: Evidence) -> Iterator[Block]:
+    names = evidence.largest(MOST_ROWS)
+    if len(names) > 1:
+        hidden = any(_is_hidden(evidence, name, split) for name in names for split in _SPLITS)
+        yield Figure(
+            "data",
+            "Reports at each registry",
+            "Models learn from the training split and stop by the validation split. They are "
+            f"scored on the test split.{' Hidden counts are left out.' * hidden}"
+            f"{evidence.left_out(MOST_ROWS)}",
+            0.8 + 0.22 * len(names),
+            partial(_draw_sizes, evidence=evidence, names=names),
+        )
+    yield _sizes(evidence)
+    yield from _classes(evidence) if evidence.is_classifier else [_span_types(evidence)]

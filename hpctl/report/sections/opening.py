@@ -1,0 +1,135 @@
+"""What stands behind the opening sentence, and what it cannot say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hpctl.config.section import POOLED
+from hpctl.report.answer import contender, gains
+from hpctl.report.blocks import Block, decimal
+from hpctl.report.evidence import ALONE, POOLING, Evidence
+from hpctl.report.sections.common import MOST_ROWS, dot_figure
+from hpctl.report.wording import capital, counted, extent, listed, scope
+
+
+def _levels(evidence: Evidence, arm: str) -> Iterator[str]:
+    meanings = {
+        arm: f"by collaborating (`{arm}`)",
+        ALONE: "with each registry alone",
+        POOLING: "with all reports pooled in one place",
+    }
+    levels = [
+        f"{score.point} {meaning}"
+        for each, meaning in meanings.items()
+        if (score := evidence.score(each))
+    ]
+    if levels:
+        yield f"Over all registries, {evidence.metrics['micro_f1']} was {listed(levels)}."
+
+
+def _gains(evidence: Evidence, arm: str) -> Iterator[str]:
+    for metric, name in evidence.metrics.items():
+        if found := gains(evidence, arm, metric):
+            verdicts = [
+                f"{verdict} at {'each' if len(where) == len(found) > 1 else listed(where)}"
+                for direction, verdict in ((1, "a clear gain"), (-1, "a clear loss"))
+                if (where := [at for at, gain in found.items() if gain.direction == direction])
+            ]
+            sizes = extent((gain.value for gain in found.values()), signed=True)
+            verb = "ran from" if " " in sizes else "was"
+            yield (
+                f"The change in a registry's {name} {verb} {sizes}: "
+                f"{', and '.join(verdicts) or 'a clear change at none'}."
+            )
+
+
+def _privacy(evidence: Evidence, arm: str) -> Iterator[str]:
+    def gaps(baseline: str) -> str:
+        return " and ".join(
+            f"{gap.point} {name} ({gap.interval})"
+            for metric, name in evidence.metrics.items()
+            if (gap := evidence.gap(arm, baseline, POOLED, metric))
+        )
+
+    if found := gaps(POOLING):
+        yield f"Against pooling, keeping each report at its registry made a difference of {found}."
+    unguarded = f"{arm.rpartition('-')[0]}-corpus"
+    if found := gaps(unguarded):
+        yield f"Against `{unguarded}`, keeping to public words made a difference of {found}."
+    if evidence.routes[arm].vocabulary == "corpus":
+        yield f"The vocabulary of `{arm}` comes from the reports, and can hold patients' names."
+    if privacy := evidence.config.train.privacy:
+        yield (
+            f"Training had differential privacy, at epsilon {privacy.epsilon:g}. To see what its "
+            "noise cost, run the study without it."
+        )
+    if failed := {
+        f.check for found in evidence.audit.values() for f in found if f.status == "fail"
+    }:
+        yield f"This model failed the privacy audit on {listed(sorted(failed))}: see below."
+
+
+def _unanswered(evidence: Evidence) -> Iterator[str]:
+    if len(evidence.registries) == 1:
+        yield (
+            "This is the ring's model, scored on this registry's reports alone."
+            if any(arm.startswith("ring-") for arm in evidence.arms)
+            else "There is one registry, so nothing here measures collaboration."
+        )
+    elif not evidence.headline:
+        if evidence.arms:
+            yield "To see what collaborating gives, add an arm such as `cyclic-public`."
+    else:
+        if ALONE not in evidence.arms:
+            yield f"To see whether collaborating helped, add the arm `{ALONE}`."
+        if POOLING not in evidence.arms and not evidence.config.train.privacy:
+            yield f"To see what privacy cost, add the arm `{POOLING}`."
+
+
+def _reading(evidence: Evidence) -> Iterator[str]:
+    if evidence.is_classifier:
+        yield (
+            "Micro F1 is the share of reports coded rightly. Macro F1 weighs every class alike, "
+            "however rare."
+        )
+        if len(tasks := evidence.config.data.tasks) > 1:
+            yield f"Both are means over {len(tasks)} tasks."
+    else:
+        yield "Span F1 counts a span as right only if its type and both its ends are."
+    yield (
+        "A difference is called clear if its 95% interval leaves out zero. Intervals cover the "
+        "chance in the test set, and not in training."
+    )
+    key = (evidence.headline, "seeds", POOLED, evidence.overall, "micro_f1")
+    for row in evidence.spread:
+        if tuple(row[name] for name in ("arm", "over", "registry", "task", "metric")) == key:
+            yield (
+                f"Over {counted(row['runs'], 'seed')}, `{row['arm']}` scored from "
+                f"{decimal(row['min'])} to {decimal(row['max'])} {evidence.metrics['micro_f1']}."
+            )
+    if (least := evidence.config.report.min_count) > 1:
+        yield f"Counts of fewer than {least} cases are hidden, as are scores that rest on so few."
+
+
+def blocks(evidence: Evidence) -> Iterator[Block]:
+    arm = contender(evidence)
+    if arm:
+        yield " ".join([*_levels(evidence, arm), *_gains(evidence, arm)])
+    if evidence.headline:
+        yield " ".join(_privacy(evidence, evidence.headline))
+    yield " ".join(_unanswered(evidence))
+    if arm:
+        rows = [*evidence.largest(MOST_ROWS), POOLED]
+        yield from dot_figure(
+            "gain-by-registry",
+            f"What each registry gained by {'pooling' if arm == POOLING else 'collaborating'}",
+            f"The arm {arm} minus the registry's own model, on its own test reports, with paired "
+            f"95% intervals. Clear differences are bold.{evidence.left_out(MOST_ROWS)}",
+            list(map(scope, rows)),
+            {
+                capital(name): {arm: [evidence.gap(arm, ALONE, row, metric) for row in rows]}
+                for metric, name in evidence.metrics.items()
+            },
+            "Change from training alone",
+        )
+    yield " ".join(_reading(evidence))

@@ -1,0 +1,105 @@
+"""When the report is made again, what it clears away, and how it audits."""
+
+import shutil
+
+import pytest
+
+import hpctl
+from hpctl.report import page
+from hpctl.study import audit
+from tests.ranks import read_csv
+from tests.report.conftest import FULL
+
+
+@pytest.fixture
+def run(reported, tmp_path, monkeypatch):
+    """A copy of the study, whose figures are quick to draw."""
+
+    def sketch(folder, figure):
+        folder.mkdir(exist_ok=True)
+        for path in page.figure_files(folder, figure):
+            path.write_text("<svg/>")
+        return "<svg/>"
+
+    monkeypatch.setattr(page, "save_figure", sketch)
+    return shutil.copytree(reported, tmp_path / "run")
+
+
+def break_the_audit(monkeypatch, at):
+    real = audit._audit_at
+
+    def audit_at(context, registry, *others):
+        if registry in at:
+            raise RuntimeError("the text of a report")
+        return real(context, registry, *others)
+
+    monkeypatch.setattr(audit, "_audit_at", audit_at)
+
+
+def test_a_current_page_is_kept_and_the_audit_is_not_repeated(config, run, monkeypatch):
+    break_the_audit(monkeypatch, ["east", "north", "south", "west"])
+    path = hpctl.run(config, overrides={"output": run, **FULL}) / "report.html"
+    written, text = path.stat().st_mtime_ns, path.read_text()
+    assert "could not be run" not in text
+    hpctl.run(config, overrides={"output": run, **FULL})
+    assert path.stat().st_mtime_ns == written
+    (run / "tables/scores.tex").unlink()
+    hpctl.run(config, overrides={"output": run, **FULL})
+    assert (run / "tables/scores.tex").exists() and path.read_text() == text
+
+
+def test_stale_figures_and_tables_go_and_the_user_s_own_stay(cli, config, run):
+    (run / "tables/mine.csv").write_text("a\n")
+    hpctl.run(config, overrides={"output": run, "report.brief": True})
+    assert not (run / "figures").exists() and not (run / "tables/confusions.csv").exists()
+    assert (run / "tables/scores.csv").exists()
+    fewer = ["--set", f"output={run}", "--set", "study.arms=[single]"]
+    assert cli("evaluate", config, *fewer).status == 0
+    assert [path.name for path in (run / "tables").iterdir()] == ["mine.csv"]
+
+
+def test_the_verdicts_are_those_of_the_audit_command(cli, config, reported, tmp_path):
+    settings = ["--set", f"output={reported}", "--set", f"audit.max_auc={FULL['audit.max_auc']}"]
+    options = ["--registry", "west", "--out", tmp_path / "audit.html", *settings]
+    said = cli("audit", reported / "models/cyclic-public", config, *options)
+    verdicts = read_csv(reported / "tables/audit.csv")
+    assert len(verdicts) == 7
+    for row in verdicts:
+        assert f"west, {row['check']}: {row['west'].upper()}" in said.out
+    assert (
+        f"AUC of {float(read_csv(reported / 'tables/membership.csv')[-1]['AUC']):.3f}" in said.out
+    )
+
+
+def test_the_page_does_not_say_where_in_the_vocabulary_a_word_is(reported_tagger):
+    assert "of the list of words" in (reported_tagger / "audits/cyclic-corpus.html").read_text()
+    assert "of the list of words" not in (reported_tagger / "report.html").read_text()
+
+
+def test_an_audit_that_breaks_off_is_named_and_tried_again(config, run, monkeypatch, capsys):
+    overrides = {"output": run, **FULL, "audit.max_auc": 0.98}
+    with monkeypatch.context() as broken:
+        break_the_audit(broken, ["east", "north", "south"])
+        text = (hpctl.run(config, overrides=overrides) / "report.html").read_text()
+    assert "could not be run at east, north and south" in text
+    assert "the text of a report" not in text + capsys.readouterr().err
+    assert list(read_csv(run / "tables/audit.csv")[0]) == ["check", "question", "west"]
+    hpctl.run(config, overrides=overrides)
+    assert "could not be run" not in (run / "report.html").read_text()
+
+
+def test_repeats_show_as_a_spread_and_not_as_arms(cli, config, tmp_path):
+    study = ["study.arms=[cyclic-public]", "study.seeds=2", "train.max_epochs=1", "output=run"]
+    said = cli("run", config, *(part for each in study for part in ("--set", each))).out
+    run, key = tmp_path / "run", ("all", "mean", "micro_f1")
+    scores = [
+        float(r["value"]) for r in read_csv(run / "results.csv") if (*r.values(),)[1:4] == key
+    ]
+    assert len(scores) == 2
+    assert float(read_csv(run / "tables/spread.csv")[0]["max"]) == pytest.approx(
+        max(scores), abs=1e-6
+    )
+    for text in (said, (run / "report.html").read_text()):
+        assert "Spread between repeated runs" in text and ".seed-" not in text
+        assert all(f"{score:.3f}" in text for score in scores)
+    assert said.endswith("Report: run/report.html\n")
