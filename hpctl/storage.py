@@ -28,6 +28,7 @@ FORMAT_VERSIONS = {
     "ring-bundle": 1,
     "ring-state": 1,
     "run": 1,
+    "search": 1,
     "shard": 1,
     "shard-index": 1,
     "stamp": 1,

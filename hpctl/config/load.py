@@ -121,14 +121,30 @@ def _explain(error: ValidationError) -> str:
     return f"{key}: {message}." if key else f"{message}."
 
 
-def load_config(path: Path, overrides: Mapping[str, object] | None = None) -> Config:
+def _overridden(tree: dict[str, Any], overrides: Mapping[str, object]) -> dict[str, Any]:
+    tree = dict(tree)
+    for dotted, value in overrides.items():
+        _override(tree, dotted, value)
+    return tree
+
+
+def read_tree(path: Path, overrides: Mapping[str, object]) -> dict[str, Any]:
+    """A config as plain keys and values."""
     with open_text(path) as file:
         tree = _parse(file.read(), str(path))
     if not isinstance(tree, dict):
         raise UserError(f"{path} holds no keys and values. `hpctl init DIR` writes an example.")
-    for dotted, value in (overrides or {}).items():
-        _override(tree, dotted, value)
-    return validated(Config, tree, str(path), path.absolute().parent)
+    return _overridden(tree, overrides)
+
+
+def config_of(
+    tree: dict[str, Any], path: Path, overrides: Mapping[str, object] | None = None
+) -> Config:
+    return validated(Config, _overridden(tree, overrides or {}), str(path), path.absolute().parent)
+
+
+def load_config(path: Path, overrides: Mapping[str, object] | None = None) -> Config:
+    return config_of(read_tree(path, overrides or {}), path)
 
 
 def validated(

@@ -18,6 +18,7 @@ from hpctl.config.data import Data
 from hpctl.config.job import Job
 from hpctl.config.models import ModelSettings, MTCNNSettings, section_for
 from hpctl.config.report import ReportSettings
+from hpctl.config.search import Search
 from hpctl.config.section import Distinct, InputPath, Section
 
 StudyArm = Literal[
@@ -193,6 +194,7 @@ class Config(Section):
     autocode: Autocode = Autocode()
     evaluate: Evaluate = Evaluate()
     audit: AuditSettings = AuditSettings()
+    search: Search = Search()
     job: Job = Job()
     report: ReportSettings = ReportSettings()
 

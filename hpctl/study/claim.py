@@ -26,6 +26,10 @@ from hpctl.storage import format_header
 BEAT_S, DEAD_AFTER_S = 3.0, 30.0
 
 
+class Taken(UserError):
+    pass
+
+
 def _latest(folder: Path) -> Path | None:
     return max(folder.glob("[0-9]" * 9), default=None)
 
@@ -93,7 +97,7 @@ class Claim:
         except OSError as error:
             raise UserError(f"Cannot write in {root}: {error.strerror}.") from None
         if holder:
-            raise UserError(
+            raise Taken(
                 f"{root} is in use by another job ({holder}). Wait for it to end, or choose "
                 "another output."
             )

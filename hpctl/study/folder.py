@@ -28,6 +28,7 @@ class RunFolder:
         self.trace = root / "trace.csv"
         self.utilisation = root / "utilisation.csv"
         self.times = root / "times.csv"
+        self.search = root / "search"
         self.claims = root / "claims"
         self.coverage = root / "coverage.csv"
         self.rejects = root / "rejects.csv"

@@ -88,7 +88,7 @@ def _census(config: Config, world: Group) -> tuple[dict[str, Census], list[Exclu
     return census, [Exclusion(*row) for _, rows in found for row in rows]
 
 
-def _check_names(config: Config, registries: list[str]) -> None:
+def check_names(config: Config, registries: list[str]) -> None:
     order, transfer = config.train.order, config.study.transfer
     named = {
         "train.order": order,
@@ -155,7 +155,7 @@ def prepare(
         )
     else:
         census, exclusions = _census(config, world)
-    _check_names(config, list(census))
+    check_names(config, list(census))
     layout = Layout(world, list(census))
     world.from_leader(create)
     if not current:

@@ -1,0 +1,1 @@
+"""Searching over config keys: many trials in one job, with Optuna."""

@@ -1,0 +1,161 @@
+"""The one writer of a search's journal. It hands out trials, and hears how they do."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import Trial, TrialState
+
+from hpctl.errors import UserError
+from hpctl.events import EventLog, say
+from hpctl.search.space import Params, Space
+from hpctl.storage import check_format, format_header, writing
+from hpctl.strategies.pilot import PRUNED
+from hpctl.streams import stream_key
+
+# A trial that takes its job down with it, as by exhausting a node's memory, must not do so forever.
+_MOST_DEATHS = 3
+_MOST_GRID_POINTS = 1_000_000
+
+
+class _NoLock:
+    """The run's claim already ensures one writer, and a killed job would leave a lock behind."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+class _Grid(optuna.samplers.GridSampler):
+    def after_trial(self, *_: Any) -> None:
+        """Optuna's would stop a loop that is not running."""
+
+
+def _open_journal(path: Path) -> JournalStorage:
+    with writing(path), path.open("a+b") as file:
+        file.seek(0)
+        file.truncate(file.read().rfind(b"\n") + 1)  # a line that a kill cut short
+    try:
+        return JournalStorage(JournalFileBackend(str(path), _NoLock()))  # type: ignore[arg-type]
+    except (ValueError, KeyError, TypeError, AssertionError):
+        raise UserError(f"{path} is damaged. Restore it, or move it away to begin anew.") from None
+
+
+class Coordinator:
+    def __init__(self, space: Space, journal: Path, name: str, log: EventLog) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+        self._space, self._settings, self._log = space, space.settings, log
+        storage = _open_journal(journal)
+        names = optuna.get_all_study_names(storage)
+        if names and name not in names:
+            say(f"The data, config or space differs, so a new search begins in {journal}.")
+        pruners = {
+            "median": optuna.pruners.MedianPruner(n_warmup_steps=4),
+            "halving": optuna.pruners.SuccessiveHalvingPruner(min_resource=2),
+            "none": optuna.pruners.NopPruner(),
+        }
+        self.study = optuna.create_study(
+            storage=storage,
+            study_name=name,
+            pruner=pruners[self._settings.pruner],
+            direction="minimize" if self._settings.metric == "loss" else "maximize",
+            load_if_exists=True,
+        )
+        if "hpctl" not in self.study.user_attrs:
+            self.study.set_user_attr("hpctl", format_header("search"))
+        check_format(journal, "search", self.study.user_attrs["hpctl"])
+        trials = self.study.get_trials(deepcopy=False)
+        self._limit = self._settings.trials or (math.inf if self._settings.minutes else 20)
+        # Seeded anew, or a search that is resumed would draw its first trials again.
+        self.study.sampler = self._sampler(stream_key(space.base.seed, "search", len(trials)) >> 33)
+        self._started = time.monotonic() - self.study.user_attrs.get("seconds", 0)
+        self._states = Counter(each.state for each in trials if each.state.is_finished())
+        self._left = [Trial(self.study, t._trial_id) for t in trials if t.state == TrialState.RUNNING]
+        self._running: dict[int, Trial] = {}
+        own = space.own_params()
+        if own and not trials and self._settings.sampler != "grid":
+            self.study.enqueue_trial(own, user_attrs={"as_given": True})
+
+    def _sampler(self, seed: int) -> optuna.samplers.BaseSampler:
+        kind = self._settings.sampler
+        if kind == "grid":
+            grid = self._space.grid()
+            points = math.prod(map(len, grid.values()))
+            if points > _MOST_GRID_POINTS:
+                raise UserError(f"search.space: a grid has at most {_MOST_GRID_POINTS:,} points.")
+            self._limit = min(points, self._settings.trials or points)
+            return _Grid(grid, seed=0)
+        if kind == "tpe":  # trials that are still running count as poor, so others go elsewhere
+            return optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
+        samplers = {"gp": optuna.samplers.GPSampler, "random": optuna.samplers.RandomSampler}
+        return samplers[kind](seed=seed)
+
+    def _suggest(self, trial: Trial) -> Params:
+        """A trial that is taken up again keeps the values that it has."""
+        for key, each in self._space.distributions.items():
+            if isinstance(each, CategoricalDistribution):
+                trial.suggest_categorical(key, each.choices)
+            elif isinstance(each, IntDistribution):
+                trial.suggest_int(key, each.low, each.high, step=each.step, log=each.log)
+            elif isinstance(each, FloatDistribution):
+                trial.suggest_float(key, each.low, each.high, step=each.step, log=each.log)
+        return trial.params
+
+    def ask(self) -> tuple[int, Params] | None:
+        """A trial's number and values. Those that an earlier job left unfinished come first."""
+        while self._left and self._left[0].user_attrs.get("open_in_jobs", 0) >= _MOST_DEATHS:
+            trial = self._left.pop(0)
+            self._running[trial.number] = trial
+            self.tell(trial.number, None, f"its job died {_MOST_DEATHS} times while it ran")
+        minutes = (time.monotonic() - self._started) / 60
+        is_spent = self._states.total() + len(self._running) >= self._limit
+        if not self._left and (is_spent or minutes > (self._settings.minutes or math.inf)):
+            return None
+        trial = self._left.pop(0) if self._left else self.study.ask()
+        trial.set_user_attr("open_in_jobs", trial.user_attrs.get("open_in_jobs", 0) + 1)
+        self._running[trial.number] = trial
+        return trial.number, self._suggest(trial)
+
+    def report(self, number: int, epoch: int, value: float) -> bool:
+        """Whether the trial should go on. The config as given always does, to be compared with."""
+        trial = self._running[number]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The reported value is ignored")  # after a resume
+            trial.report(value, epoch)
+        return "as_given" in trial.user_attrs or not trial.should_prune()
+
+    def tell(self, number: int, value: float | None, failure: str | None) -> None:
+        trial, state, outcome = self._running.pop(number), TrialState.COMPLETE, f"scores {value or 0:.4f}"
+        if failure == PRUNED:
+            state, outcome = TrialState.PRUNED, "was pruned"
+        elif failure:
+            state, outcome = TrialState.FAIL, f"failed: {failure}"
+            trial.set_user_attr("failure", failure)
+        self.study.tell(trial, value, state)
+        self.study.set_user_attr("seconds", time.monotonic() - self._started)
+        self._states[state] += 1
+        best = self.study.best_value if self._states[TrialState.COMPLETE] else None
+        self._log.record(
+            "trial",
+            f"Trial {number} {outcome}{' (best)' * (value is not None and value == best)}",
+            number=number,
+            trials={each.name.lower(): count for each, count in self._states.items()},
+            best=best,
+        )
+
+    def close(self) -> None:
+        """The job ends in good order, so no trial that is still running is to blame."""
+        for trial in self._running.values():
+            trial.set_user_attr("open_in_jobs", 0)
+        self.study.set_user_attr("seconds", time.monotonic() - self._started)

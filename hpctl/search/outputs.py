@@ -1,0 +1,65 @@
+"""What a search ends with: a leaderboard, two plots and the best config."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+import optuna
+import yaml
+from optuna.trial import FrozenTrial, TrialState
+
+from hpctl.errors import UserError
+from hpctl.search.plots import write_plots
+from hpctl.report.tables import Table
+from hpctl.report.terminal import print_tables
+from hpctl.search.space import Space
+from hpctl.storage import write_csv, write_text
+
+_SHOWN = 10
+
+
+def _importances(study: optuna.Study) -> dict[str, float]:
+    try:
+        return optuna.importance.get_param_importances(study)
+    except (ValueError, RuntimeError):  # too few trials, or all with one score
+        return {}
+
+
+def _write_best(path: Path, space: Space, best: FrozenTrial) -> None:
+    tree = space.config(best.params).model_dump(mode="json", exclude_unset=True)
+    heading = f"# Trial {best.number}: validation {space.settings.metric} {best.value:.4f}\n"
+    write_text(path, heading + yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
+
+
+def _shown(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def write_outputs(study: optuna.Study, space: Space, folder: Path) -> None:
+    metric, keys = space.settings.metric, list(space.distributions)
+    trials = study.get_trials(deepcopy=False)
+    complete = [each for each in trials if each.state == TrialState.COMPLETE]
+    ranked = sorted(complete, key=lambda each: each.value or 0, reverse=metric != "loss")
+    others = [each for each in trials if each.state != TrialState.COMPLETE]
+    header = ["trial", "state", metric, *keys, "note"]
+    rows = [
+        [
+            each.number,
+            each.state.name.lower(),
+            each.value if each.state == TrialState.COMPLETE else "",
+            *(each.params.get(key, "") for key in keys),
+            each.user_attrs.get("failure", "the config as given" * ("as_given" in each.user_attrs)),
+        ]
+        for each in (*ranked, *others)
+    ]
+    write_csv(folder / "leaderboard.csv", header, rows)
+    if not ranked:
+        raise UserError(f"No trial finished. {folder / 'leaderboard.csv'} says why each failed.")
+    _write_best(folder / "best.yaml", space, ranked[0])
+    write_plots(folder, metric, trials, _importances(study))
+    shown = [row for k, row in enumerate(rows[: len(ranked)]) if k < _SHOWN or row[-1]]
+    title = f"The best of {len(trials):,} trials of {space.arm}, on validation"
+    print_tables([Table(title, header, [list(map(_shown, row)) for row in shown])])
+    print(f"\nThe leaderboard and plots are in {folder}.")
+    print(f"Train the best with: hpctl run {shlex.quote(str(folder / 'best.yaml'))}", flush=True)

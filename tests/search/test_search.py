@@ -1,0 +1,176 @@
+import json
+import shutil
+from statistics import fmean
+
+import optuna
+import pytest
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+import hpctl
+from hpctl.shards.reader import Shard
+from hpctl.training.loop import Trainer
+from tests.ranks import events_of, hpctl_command, on_ranks, read_csv, settings
+
+GRID = {
+    "search": {
+        "space": {"model.filters": {"low": 4, "high": 12, "step": 4}, "model.widths": [[1], [3, 4]]},
+        "sampler": "grid",
+        "pruner": "none",
+        "metric": "loss",
+    },
+    "train.max_epochs": 2,
+}
+
+
+def board(run):
+    return read_csv(run / "search" / "leaderboard.csv")
+
+
+def journal(run):
+    """As Optuna's own tools open it."""
+    storage = JournalStorage(JournalFileBackend(str(run / "search" / "journal.log")))
+    return optuna.load_study(study_name=optuna.get_all_study_names(storage)[-1], storage=storage)
+
+
+@pytest.fixture(scope="module")
+def gridded(config, tmp_path_factory):
+    run = tmp_path_factory.mktemp("grid")
+    job = hpctl_command("search", config, *settings({**GRID, "output": run}))
+    assert job.returncode == 0, job.stderr
+    return run
+
+
+@pytest.fixture
+def search(cli, config, tmp_path):
+    def run(keys, study=config, **changes):
+        changes = {"output": tmp_path / "run", "train.max_epochs": 1, "search": keys, **changes}
+        return cli("search", study, *settings(changes))
+
+    return run
+
+
+def test_the_best_config_trains_the_model_that_won(gridded, tmp_path, monkeypatch):
+    rows = board(gridded)
+    assert len({(row["model.filters"], row["model.widths"]) for row in rows}) == len(rows) == 6
+    assert [float(row["loss"]) for row in rows] == pytest.approx(
+        sorted(trial.value for trial in journal(gridded).trials)
+    )
+    monkeypatch.chdir(tmp_path)
+    run = hpctl.run(shutil.copy(gridded / "search" / "best.yaml", "."), overrides={"output": "run"})
+    manifest = json.loads((run / "models/cyclic-public/manifest.json").read_text())
+    assert manifest["training"]["validation_loss"] / 4 == pytest.approx(float(rows[0]["loss"]))
+    assert manifest["model"]["widths"] == json.loads(rows[0]["model.widths"])
+    assert all("<svg" in (gridded / f"search/{n}.svg").read_text() for n in ("history", "importance"))
+    assert not list(gridded.glob("checkpoints/*"))
+
+
+def test_a_search_is_killed_on_teams_and_finished_on_a_ring(config, gridded, tmp_path):
+    """The first job has two teams of one rank. In the second, trials share a ring of two."""
+    changes = {**GRID, "output": tmp_path / "run"}
+    fault = [tmp_path / "note", "SIGKILL", 1, "hop", 50]
+    often = {**changes, "job.checkpoint_minutes": 0.001}
+    assert on_ranks(2, "faulty.py", *fault, "search", config, *settings(often)).returncode != 0
+    finished = {t.number for t in journal(tmp_path / "run").trials if t.state.is_finished()}
+    assert 1 <= len(finished) < 6
+    with (tmp_path / "run/search/journal.log").open("a") as file:
+        file.write('{"op_code": 4, "wor')
+    job = hpctl_command("search", config, *settings({**changes, "search.ranks": 2}), "-n", 2)
+    assert job.returncode == 0, job.stderr
+    assert board(tmp_path / "run") == board(gridded)
+    assert not any(f"Trial {number} " in job.stderr for number in finished)
+
+
+def test_trials_on_data_parallel_groups(config, tmp_path, search):
+    keys = {"space": {"seed": [1, 2]}, "sampler": "grid", "arm": "centralized", "metric": "loss"}
+    changes = {"output": tmp_path / "two", "search": {**keys, "ranks": 2}, "train.max_epochs": 1}
+    job = hpctl_command("search", config, *settings(changes), "-n", 2)
+    assert job.returncode == 0, job.stderr
+    assert search(keys).status == 0
+    one, two = ([float(row["loss"]) for row in board(tmp_path / name)] for name in ("run", "two"))
+    assert two == pytest.approx(one, rel=1e-4) and len(one) == 2
+    assert {event["ranks"] for event in events_of(tmp_path / "two", "hop")} == {2}
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp", "random"])
+def test_a_search_is_extended_and_never_reads_a_test_report(search, tmp_path, monkeypatch, sampler):
+    reports_in, splits = Shard.reports_in, set()
+    monkeypatch.setattr(Shard, "reports_in", lambda *a: splits.add(a[1]) or reports_in(*a))
+    space = {"model": {"dropout": {"low": 0.1, "high": 0.9}}}
+    keys = {"space": space, "sampler": sampler, "arm": "centralized"}
+    assert search({**keys, "trials": 2}).status == 0
+    before = board(tmp_path / "run")
+    assert search({**keys, "trials": 12 if sampler == "gp" else 4}).status == 0
+    after = board(tmp_path / "run")
+    assert all(row in after for row in before) and splits == {"train", "val"}
+    assert len({row["model.dropout"] for row in after}) == len(after) > len(before) == 2
+    assert [(row["trial"], row["model.dropout"]) for row in after if row["note"]] == [("0", "0.5")]
+
+
+def test_poor_trials_are_pruned(search, cli, tmp_path):
+    rates = {"train.optimizer.learning_rate": {"low": 0.001, "high": 3, "log": True}}
+    keys = {"space": rates, "pruner": "halving", "trials": 6, "metric": "loss", "arm": "centralized"}
+    assert search(keys, **{"train.max_epochs": 4}).status == 0
+    pruned = [row["trial"] for row in board(tmp_path / "run") if row["state"] == "pruned"]
+    epochs = {each["arm"]: each["epochs"] for each in events_of(tmp_path / "run", "validation")}
+    assert pruned and {epochs[f"trial-{number}"] for number in pruned} == {2}
+    assert f"{len(pruned)} pruned" in cli("status", "run").out
+
+
+def test_trials_that_fail_are_recorded_and_the_search_goes_on(search, tmp_path):
+    optimizers = [{"name": "sgd", "learning_rate": 1e30}, {"name": "adadelta"}]
+    space = {"train.optimizer": optimizers, "model.embedding_dim": [4, 10**12]}
+    assert search({"space": space, "sampler": "grid"}).status == 0
+    notes = sorted(row["note"][:22] for row in board(tmp_path / "run"))
+    assert notes == ["", *["out of memory. Lower t"] * 2, "the loss is not finite"]
+
+
+def test_a_trial_that_keeps_killing_its_job_is_given_up(search, tmp_path, monkeypatch):
+    update = Trainer._update
+
+    def fatal(self, rate):
+        if self._model.settings.filters == 5:
+            raise ZeroDivisionError
+        update(self, rate)
+
+    monkeypatch.setattr(Trainer, "_update", fatal)
+    keys = {"space": {"model.filters": [4, 5]}, "sampler": "grid"}
+    for _ in range(3):
+        with pytest.raises(ZeroDivisionError):
+            search(keys)
+    assert search(keys).status == 0
+    assert [row["note"] for row in board(tmp_path / "run")] == ["", "its job died 3 times while it ran"]
+
+
+def test_trials_share_shards_where_their_data_agrees(search, tmp_path):
+    space = {"data.identifiers": [None, ["patient_name"]], "vocabulary.min_cases": [2, 3]}
+    assert search({"space": space, "sampler": "grid"}).status == 0
+    assert [row["state"] for row in board(tmp_path / "run")] == ["complete"] * 4
+    assert len(events_of(tmp_path / "run", "prepared")) == 2 * 4
+
+
+def test_the_tagger_within_a_time_limit(search, tagger_config, tmp_path):
+    assert search({"minutes": 0.002}, tagger_config).status == 0
+    rows = board(tmp_path / "run")
+    assert search({"minutes": 0.002}, tagger_config).status == 0
+    assert board(tmp_path / "run") == rows
+    (trial,) = (t for t in journal(tmp_path / "run").trials if str(t.number) == rows[0]["trial"])
+    legs = [e for e in events_of(tmp_path / "run", "validation") if e["arm"] == f"trial-{trial.number}"]
+    assert trial.value == fmean(s["micro_f1"] for e in legs for s in e["scores"].values())
+
+
+@pytest.mark.parametrize(
+    "keys, message",
+    [
+        ({"space": {"model.dropuot": [0.1]}}, "Did you mean 'dropout'"),
+        ({"space": {"model.dropout": {"low": 0, "high": 2}}}, "at model.dropout = 2.0"),
+        ({"space": {"model.dropout": {"low": 0.5}}}, "low and a greater high"),
+        ({"space": {"model.dropout": {"low": 0, "high": 0.5, "log": True}}}, "low above 0"),
+        ({"space": {"evaluate.resamples": [5]}}, "cannot vary"),
+        ({"space": {"model.dropout": {"low": 0, "high": 0.5}}, "sampler": "grid"}, "a step"),
+        ({"arm": "cyclic-pubic"}, "search.arm cannot be"),
+        ({"ranks": 3}, "has only 1"),
+    ],
+)
+def test_mistakes(search, keys, message):
+    job = search(keys)
+    assert job.status == 2 and message in job.err
