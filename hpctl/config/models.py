@@ -54,6 +54,7 @@ class ModelSection(Section):
 class MTCNNSettings(ModelSection):
     LAYERS = ("embedding", "convolution", "heads")
     LABEL_KEY, NEEDS_LABEL_COLUMNS = "tasks", True
+    BASELINES = ("tfidf-svm",)
 
     name: Literal["mtcnn"] = "mtcnn"
     """The classifier."""

@@ -35,6 +35,7 @@ Arm = Literal[
     "acyclic-fixed",
     "cyclic-fixed",
     "fedavg",
+    "tfidf-svm",
     "dictionary",
     "svm",
     "feature-crf",

@@ -13,6 +13,7 @@ import torch
 from hpctl.corpus.formats import MAX_REPORT_CHARACTERS
 from hpctl.errors import UserError
 from hpctl.models.base import Model
+from hpctl.models.tfidf_svm import TfidfSVM
 
 Item = TypeVar("Item")
 
@@ -45,7 +46,7 @@ def checked_texts(texts: Iterable[object]) -> Iterator[str]:
 
 
 @contextmanager
-def on_threads(model: Model, threads: int) -> Iterator[None]:
+def on_threads(model: Model | TfidfSVM, threads: int) -> Iterator[None]:
     """The caller's own setting for torch is put back."""
     before = torch.get_num_threads()
     model.use_threads(threads)

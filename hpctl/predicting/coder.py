@@ -16,6 +16,7 @@ from hpctl.config.section import WHOLE_REPORT
 from hpctl.corpus.spellings import commonest
 from hpctl.errors import UserError, did_you_mean
 from hpctl.models.mtcnn import MTCNN
+from hpctl.models.tfidf_svm import TfidfSVM
 from hpctl.predicting.answers import (
     FLAGS,
     Answers,
@@ -43,7 +44,7 @@ class Asked:
 
 
 class Coder:
-    def __init__(self, model: MTCNN, threads: int, calibration: Calibration | None) -> None:
+    def __init__(self, model: MTCNN | TfidfSVM, threads: int, calibration: Calibration | None) -> None:
         self.tasks = list(model.terms.labels)
         self.model, self._threads, self._calibration = model, threads, calibration
         self.is_word = word_mask(model.terms.vocabulary)
@@ -112,6 +113,7 @@ class Coder:
         answers = self.answer(batch, asked)
         if not asked.phrases:
             return answers
+        assert isinstance(self.model, MTCNN)
         return replace(
             answers, phrases=driving_phrases(self.model, texts, batch, answers.labels[:, :, 0])
         )

@@ -87,9 +87,9 @@ class Problem(ABC):
         """From each registry's loaded bundle and validation reports, what to store in it."""
         return {}
 
-    def fit_baseline(self, name: str, shards: RegistryShards) -> Any:
-        """Something that `predict` takes in place of a loaded bundle."""
-        raise NotImplementedError
+    @abstractmethod
+    def fit_baseline(self, name: str, shards: Mapping[str, RegistryShards]) -> Any:
+        """From these registries, something that `predict` takes in place of a loaded bundle."""
 
     @abstractmethod
     def tables(self) -> dict[str, list[str]]:

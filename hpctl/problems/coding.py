@@ -9,14 +9,16 @@ from typing import Any
 
 from hpctl.config.section import WHOLE_REPORT
 from hpctl.corpus.reports import Report
-from hpctl.corpus.spellings import LabelOffer, respell, usual_spellings
+from hpctl.corpus.spellings import LabelOffer, agree_labels, respell, usual_spellings
 from hpctl.evaluation.predictions import (
     Predictions,
     prediction_columns,
     read_autocoded,
     read_predictions,
 )
-from hpctl.models.base import Model
+from hpctl.models.base import Model, Terms
+from hpctl.models.tfidf_svm import TfidfSVM
+from hpctl.text.vocabulary import Vocabulary
 from hpctl.models.mtcnn import MTCNN
 from hpctl.parallel.group import Group
 from hpctl.predicting.calibrating import Pool, Sample, calibrate
@@ -54,12 +56,12 @@ class Coding(Problem):
 
     def examples(
         self,
-        model: Model,
+        model: Model | TfidfSVM,
         reports: Reports,
         only_words: Container[str] | None = None,
         only_labels: LabelOffer | None = None,
     ) -> ReportExamples:
-        assert isinstance(model, MTCNN)
+        assert isinstance(model, MTCNN | TfidfSVM)
         labels = {
             task: [
                 label if only_labels is None or label in only_labels[task] else None
@@ -91,6 +93,15 @@ class Coding(Problem):
             name: self._sample(coder, reports, group) for name, (coder, reports) in held.items()
         }
         return calibrate(samples, self.config.autocode, group, pool)
+
+    def fit_baseline(self, name: str, shards: Mapping[str, RegistryShards]) -> Coder:
+        counts = sum((each.per_word("reports") for each in shards.values()), Counter[str]())
+        words = (word for word, n in counts.items() if n >= self.config.vocabulary.min_reports)
+        offers = {registry: self.training_labels(each) for registry, each in shards.items()}
+        svm = TfidfSVM(Terms(Vocabulary(words), *agree_labels(offers)))
+        examples = self.examples(svm, Reports(list(shards.values()), "train"))
+        svm.fit(map(examples.batch, scoring_batches(examples, Group())))
+        return Coder(svm, threads=1, calibration=None)
 
     def tables(self) -> dict[str, list[str]]:
         tasks = self.config.data.tasks

@@ -140,9 +140,10 @@ class Tagging(Problem):
         tags = [tag if tag in taught else None for tag in model.tags]
         return SentenceExamples(reports, model.terms.vocabulary, tags, features, only_words)
 
-    def fit_baseline(self, name: str, shards: RegistryShards) -> baselines.Tagging:
-        tags = tag_names(self.training_labels(shards)[SPAN_TYPES])
-        examples = SentenceExamples(Reports([shards], "train"), Vocabulary([]), tags)
+    def fit_baseline(self, name: str, shards: Mapping[str, RegistryShards]) -> baselines.Tagging:
+        (own,) = shards.values()
+        tags = tag_names(self.training_labels(own)[SPAN_TYPES])
+        examples = SentenceExamples(Reports([own], "train"), Vocabulary([]), tags)
         batch = examples.batch(np.arange(len(examples)))
         assert batch.labels is not None
         return baselines.BASELINES[name](batch, [tags[tag] for tag in batch.labels.tolist()])

@@ -23,7 +23,6 @@ from hpctl.streams import stream_key
 
 # A trial that takes its job down with it, as by exhausting a node's memory, must not do so forever.
 _MOST_DEATHS = 3
-_MOST_GRID_POINTS = 1_000_000
 
 
 class _NoLock:
@@ -90,12 +89,9 @@ class Coordinator:
     def _sampler(self, seed: int) -> optuna.samplers.BaseSampler:
         kind = self._settings.sampler
         if kind == "grid":
-            grid = self._space.grid()
-            points = math.prod(map(len, grid.values()))
-            if points > _MOST_GRID_POINTS:
-                raise UserError(f"search.space: a grid has at most {_MOST_GRID_POINTS:,} points.")
+            points = self._space.grid_points()
             self._limit = min(points, self._settings.trials or points)
-            return _Grid(grid, seed=0)
+            return _Grid(self._space.grid(), seed=0)
         if kind == "tpe":  # trials that are still running count as poor, so others go elsewhere
             return optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
         samplers = {"gp": optuna.samplers.GPSampler, "random": optuna.samplers.RandomSampler}

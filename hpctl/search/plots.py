@@ -39,6 +39,6 @@ def write_plots(
         axes.barh(list(importances)[::-1], list(importances.values())[::-1], color=_BLUE)
         axes.set(xlim=(0, 1), xlabel="importance" if importances else "too few trials differ to tell")
 
-    save_figure(folder, Figure(name="history", title="History", caption="", height=3, draw=history))
+    save_figure(folder, Figure(name="history", title="History", note="", height=3, draw=history))
     height = 1 + 0.3 * len(importances)
-    save_figure(folder, Figure(name="importance", title="Importance", caption="", height=height, draw=importance))
+    save_figure(folder, Figure(name="importance", title="Importance", note="", height=height, draw=importance))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from hpctl.errors import UserError
 
 Params = Mapping[str, Any]
 
+_MOST_GRID_POINTS = 1_000_000
 _RINGS = ("cyclic-public", "cyclic-fixed", "cyclic-corpus")
 _FIXED = ("train.allreduce", "train.device", "train.threads", "model.name")
 _USUAL: dict[str, dict[str, Dimension]] = {
@@ -54,6 +57,10 @@ def _as_choice(value: object) -> Any:
     return json.dumps(value) if isinstance(value, list | dict) else value
 
 
+def _grid_value(low: float, step: float, place: int) -> float:
+    return round(low + step * place, 12)
+
+
 class Space:
     def __init__(self, path: Path, overrides: Mapping[str, object]) -> None:
         self._path, self._tree = path, read_tree(path, overrides)
@@ -70,6 +77,9 @@ class Space:
             raise UserError(f"search.arm: {self.arm} has no settings to search. Choose another.")
         dimensions = self.settings.space or _USUAL[given.model.name]
         self.distributions = {key: self._distribution(key, each) for key, each in dimensions.items()}
+
+        if self.settings.sampler == "grid" and self.grid_points() > _MOST_GRID_POINTS:
+            raise UserError(f"search.space: a grid has at most {_MOST_GRID_POINTS:,} points.")
 
     def config(self, params: Params) -> Config:
         def value(choice: Any) -> Any:
@@ -112,14 +122,18 @@ class Space:
             return None
         return params if inside else None
 
-    def grid(self) -> dict[str, list[Any]]:
-        values: dict[str, list[Any]] = {}
+    def _axes(self) -> Iterator[tuple[str, int, Callable[[int], Any]]]:
         for key, each in self.distributions.items():
             if isinstance(each, CategoricalDistribution):
-                values[key] = list(each.choices)
+                yield key, len(each.choices), each.choices.__getitem__
             elif isinstance(each, IntDistribution | FloatDistribution) and each.step and not each.log:
                 count = round((each.high - each.low) / each.step) + 1
-                values[key] = np.round(each.low + each.step * np.arange(count), 12).tolist()
+                yield key, count, partial(_grid_value, each.low, each.step)
             else:
                 raise UserError(f"search.space: a grid needs choices or a step for {key}.")
-        return values
+
+    def grid_points(self) -> int:
+        return math.prod(count for _, count, _ in self._axes())
+
+    def grid(self) -> dict[str, list[Any]]:
+        return {key: list(map(value, range(count))) for key, count, value in self._axes()}

@@ -88,6 +88,7 @@ def _study_routes(config: Config, order: Sequence[str]) -> dict[str, Route]:
         ),
         "centralized": Route((Leg((POOLED,)),), "pooled", shared_model=True),
         **{name: replace(single, baseline=name) for name in model.BASELINES},
+        "tfidf-svm": Route((Leg((POOLED,)),), "pooled", shared_model=True, baseline="tfidf-svm"),
         **{name: replace(single, changes=changes) for name, changes in model.VARIANTS.items()},
     }
 

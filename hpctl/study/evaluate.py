@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import glob
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from hpctl.evaluation.bootstrap import Bootstrap
@@ -42,37 +42,44 @@ def _part(context: Context, table: Path, registry: str, rank: int) -> Path:
     )
 
 
-def _rows(context: Context, arm: str, registry: str, turn: int) -> Iterator[Row]:
-    route, problem, group = context.routes[arm], context.problem, context.layout.group
-    reports = Reports([context.shards_of(registry)], "test")
+def _writers(context: Context, arm: str, registry: str) -> Sequence[int]:
+    """The ranks that predict for a registry. A baseline is fitted on one, so they take turns."""
+    route, layout = context.routes[arm], context.layout
     if not route.baseline:
-        bundle, threads = (
-            bundle_folder(context.folder.model(arm), route, registry),
-            context.threads(all_at_work=True),
-        )
+        return layout.ranks_of[registry]
+    ranks = range(layout.world.size) if route.pooled else layout.ranks_of[registry]
+    return [ranks[list(context.routes).index(arm) % len(ranks)]]
+
+
+def _write_parts(context: Context, arm: str) -> None:
+    route, problem, layout = context.routes[arm], context.problem, context.layout
+
+    @lru_cache(1)
+    def fitted(*registries: str) -> object:
+        shards = {name: context.shards_of(name, route.percent) for name in registries}
+        return problem.fit_baseline(str(route.baseline), shards)
+
+    def rows(registry: str) -> Iterator[Row]:
+        reports = Reports([context.shards_of(registry)], "test")
+        if route.baseline:
+            model = fitted(*(layout.registries if route.pooled else [registry]))
+            return problem.predict(model, reports, registry, Group())
+        bundle = bundle_folder(context.folder.model(arm), route, registry)
+        threads = context.threads(all_at_work=True)
         predictor = load_predictor(bundle, context.device, threads)
         predictor.model.use_threads(threads)
-        yield from problem.predict(predictor, reports, registry, group)
-    elif turn % group.size == group.rank:  # a baseline is fitted on one rank, so they take turns
-        fitted = problem.fit_baseline(route.baseline, context.shards_of(registry, route.percent))
-        yield from problem.predict(fitted, reports, registry, Group())
+        return problem.predict(predictor, reports, registry, layout.group)
 
-
-def _write_parts(context: Context, arms: list[str]) -> None:
-    jobs = [
-        (arm, name)
-        for arm in arms
-        for name in _tested_at(context, arm)
-        if name in context.layout.own
-    ]
-    for turn, (arm, registry) in enumerate(jobs):
+    for registry in _tested_at(context, arm):
+        if layout.world.rank not in _writers(context, arm, registry):
+            continue
         with writing(context.folder.table("predictions", arm)), ExitStack() as stack:
             files = {}
             for kind, table in _tables(context, arm).items():
                 table.parent.mkdir(exist_ok=True)
-                part = _part(context, table, registry, context.world.rank)
+                part = _part(context, table, registry, layout.world.rank)
                 files[kind] = stack.enter_context(part.open("w", encoding="utf-8", newline=""))
-            for kind, row in _rows(context, arm, registry, turn):
+            for kind, row in rows(registry):
                 write_rows(files[kind], [row])
 
 
@@ -82,7 +89,7 @@ def _join_parts(context: Context, arm: str, digest: str) -> None:
         with atomic(table) as building, building.open("w", encoding="utf-8", newline="") as file:
             write_rows(file, [context.problem.tables()[kind]])
             for registry in _tested_at(context, arm):
-                for rank in context.layout.ranks_of[registry]:
+                for rank in _writers(context, arm, registry):
                     part = _part(context, table, registry, rank)
                     with part.open(encoding="utf-8", newline="") as rows:
                         shutil.copyfileobj(rows, file)
@@ -118,7 +125,12 @@ def _predict(context: Context) -> None:
         return arms
 
     arms = world.from_leader(outdated)
-    world.together(lambda: _write_parts(context, arms))
+
+    def write_parts() -> None:
+        for arm in arms:
+            _write_parts(context, arm)
+
+    world.together(write_parts)
     for arm in arms:
         world.from_leader(partial(_join_parts, context, arm, digests[arm]))
 

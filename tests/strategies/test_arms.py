@@ -7,6 +7,8 @@ from itertools import compress, pairwise
 import numpy as np
 import pytest
 import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import LinearSVC
 
 import hpctl
 from hpctl.config.data import SplitShares
@@ -154,3 +156,19 @@ def test_a_hop_shows_no_label_that_the_registry_withheld(hops, reports, tmp_path
         assert all(cases[registry, label] >= 3 for label in compress(labels, risen))
         withheld += sum(0 < cases[registry, label] < 3 for label in labels)
     assert withheld
+
+
+def test_the_svm_is_scikit_learns_on_the_pooled_text(config, reports, tmp_path):
+    overrides = {"output": tmp_path, "study.arms": ["tfidf-svm"], "model.max_tokens": 3}
+    found = read_csv(hpctl.run(config, overrides=overrides) / "predictions" / "tfidf-svm.csv")
+    by_id = {row["report_id"]: row for row in reports}
+    training = [row for row in reports if deal_split(row["case_id"], SplitShares()) == "train"]
+    for task in ("site", "grade"):
+        known = [row for row in training if row[task]]
+        tfidf = TfidfVectorizer(analyzer=tokenise, min_df=2, sublinear_tf=True)
+        tfidf.fit(row["text"] for row in training)
+        svm = LinearSVC(dual=True).fit(
+            tfidf.transform(row["text"] for row in known), [row[task] for row in known]
+        )
+        expected = svm.predict(tfidf.transform(by_id[row["id"]]["text"] for row in found))
+        assert [row[f"{task}_pred"] for row in found] == expected.tolist()
