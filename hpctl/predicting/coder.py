@@ -44,7 +44,9 @@ class Asked:
 
 
 class Coder:
-    def __init__(self, model: MTCNN | TfidfSVM, threads: int, calibration: Calibration | None) -> None:
+    def __init__(
+        self, model: MTCNN | TfidfSVM, threads: int, calibration: Calibration | None
+    ) -> None:
         self.tasks = list(model.terms.labels)
         self.model, self._threads, self._calibration = model, threads, calibration
         self.is_word = word_mask(model.terms.vocabulary)

@@ -17,9 +17,8 @@ from hpctl.evaluation.predictions import (
     read_predictions,
 )
 from hpctl.models.base import Model, Terms
-from hpctl.models.tfidf_svm import TfidfSVM
-from hpctl.text.vocabulary import Vocabulary
 from hpctl.models.mtcnn import MTCNN
+from hpctl.models.tfidf_svm import TfidfSVM
 from hpctl.parallel.group import Group
 from hpctl.predicting.calibrating import Pool, Sample, calibrate
 from hpctl.predicting.calibration import Calibration
@@ -30,6 +29,7 @@ from hpctl.shards.examples import ReportExamples, Reports
 from hpctl.shards.reader import RegistryShards
 from hpctl.shards.writer import Encoded
 from hpctl.text.tokens import TOKENISER, tokenise
+from hpctl.text.vocabulary import Vocabulary
 from hpctl.training.loop import scoring_batches
 
 

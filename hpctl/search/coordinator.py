@@ -80,7 +80,9 @@ class Coordinator:
         self.study.sampler = self._sampler(stream_key(space.base.seed, "search", len(trials)) >> 33)
         self._started = time.monotonic() - self.study.user_attrs.get("seconds", 0)
         self._states = Counter(each.state for each in trials if each.state.is_finished())
-        self._left = [Trial(self.study, t._trial_id) for t in trials if t.state == TrialState.RUNNING]
+        self._left = [
+            Trial(self.study, t._trial_id) for t in trials if t.state == TrialState.RUNNING
+        ]
         self._running: dict[int, Trial] = {}
         own = space.own_params()
         if own and not trials and self._settings.sampler != "grid":
@@ -94,8 +96,9 @@ class Coordinator:
             return _Grid(self._space.grid(), seed=0)
         if kind == "tpe":  # trials that are still running count as poor, so others go elsewhere
             return optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
-        samplers = {"gp": optuna.samplers.GPSampler, "random": optuna.samplers.RandomSampler}
-        return samplers[kind](seed=seed)
+        if kind == "gp":
+            return optuna.samplers.GPSampler(seed=seed)
+        return optuna.samplers.RandomSampler(seed=seed)
 
     def _suggest(self, trial: Trial) -> Params:
         """A trial that is taken up again keeps the values that it has."""
@@ -132,7 +135,11 @@ class Coordinator:
         return "as_given" in trial.user_attrs or not trial.should_prune()
 
     def tell(self, number: int, value: float | None, failure: str | None) -> None:
-        trial, state, outcome = self._running.pop(number), TrialState.COMPLETE, f"scores {value or 0:.4f}"
+        trial, state, outcome = (
+            self._running.pop(number),
+            TrialState.COMPLETE,
+            f"scores {value or 0:.4f}",
+        )
         if failure == PRUNED:
             state, outcome = TrialState.PRUNED, "was pruned"
         elif failure:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import warnings
 from pathlib import Path
 
 import optuna
@@ -10,9 +11,9 @@ import yaml
 from optuna.trial import FrozenTrial, TrialState
 
 from hpctl.errors import UserError
-from hpctl.search.plots import write_plots
 from hpctl.report.tables import Table
 from hpctl.report.terminal import print_tables
+from hpctl.search.plots import write_plots
 from hpctl.search.space import Space
 from hpctl.storage import write_csv, write_text
 
@@ -21,8 +22,10 @@ _SHOWN = 10
 
 def _importances(study: optuna.Study) -> dict[str, float]:
     try:
-        return optuna.importance.get_param_importances(study)
-    except (ValueError, RuntimeError):  # too few trials, or all with one score
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "The number of trials is too small")
+            return optuna.importance.get_param_importances(study)
+    except (ValueError, RuntimeError, UserWarning):  # too few trials, or all with one score
         return {}
 
 

@@ -29,7 +29,9 @@ def write_plots(
         axes.plot(numbers, values, "o", color=_BLUE, label="finished")
         axes.plot(*points(TrialState.PRUNED), "x", color=MUTED, label="pruned, at its last epoch")
         last = trials[-1].number
-        axes.step([*numbers, last], [*best, best[-1]], where="post", color=_BLUE, label="best so far")
+        axes.step(
+            [*numbers, last], [*best, best[-1]], where="post", color=_BLUE, label="best so far"
+        )
         axes.set(xlabel="trial", ylabel=f"validation {metric}")
         axes.locator_params(axis="x", integer=True)
         canvas.legend(loc="outside upper center", ncols=3)
@@ -37,8 +39,13 @@ def write_plots(
     def importance(canvas: Any) -> None:
         axes = canvas.subplots()
         axes.barh(list(importances)[::-1], list(importances.values())[::-1], color=_BLUE)
-        axes.set(xlim=(0, 1), xlabel="importance" if importances else "too few trials differ to tell")
+        axes.set(
+            xlim=(0, 1), xlabel="importance" if importances else "too few trials differ to tell"
+        )
 
     save_figure(folder, Figure(name="history", title="History", note="", height=3, draw=history))
     height = 1 + 0.3 * len(importances)
-    save_figure(folder, Figure(name="importance", title="Importance", note="", height=height, draw=importance))
+    save_figure(
+        folder,
+        Figure(name="importance", title="Importance", note="", height=height, draw=importance),
+    )

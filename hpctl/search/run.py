@@ -26,7 +26,9 @@ def _own_team(context: Context, space: Space) -> Group:
     is_ring = world.size >= registries and not context.routes[space.arm].pooled
     size = space.settings.ranks or (registries if is_ring else 1)
     if size > world.size:
-        raise SharedError(f"search.ranks is {size}, and the job has only {world.size}. Add -n {size}.")
+        raise SharedError(
+            f"search.ranks is {size}, and the job has only {world.size}. Add -n {size}."
+        )
     teams = deal_groups(world.size, world.size // size)
     return world.split(next(team[0] for team in teams if world.rank in team))
 
@@ -35,7 +37,8 @@ def _name(context: Context, space: Space) -> str:
     """Trials are comparable only within one of these."""
     distributions = {key: distribution_to_json(each) for key, each in space.distributions.items()}
     settings = [space.settings.metric, space.settings.sampler == "grid"]
-    return f"{space.arm}-{value_digest([context.model_digest(space.arm), distributions, settings])[:12]}"
+    digest = value_digest([context.model_digest(space.arm), distributions, settings])
+    return f"{space.arm}-{digest[:12]}"
 
 
 def run_search(world: Group, path: Path, overrides: Mapping[str, object]) -> None:
@@ -52,4 +55,4 @@ def run_search(world: Group, path: Path, overrides: Mapping[str, object]) -> Non
             with open_line(world, coordinator) as line:
                 Team(context, ranks, space, line).work(backend)
             world.each(lambda: line.call("close") if coordinator else None)
-        world.each(lambda: coordinator and write_outputs(coordinator.study, space, journal.parent))
+        world.each(lambda: write_outputs(coordinator.study, space, journal.parent) if coordinator else None)

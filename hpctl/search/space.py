@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -76,7 +75,9 @@ class Space:
         if self.arm in given.model.BASELINES:
             raise UserError(f"search.arm: {self.arm} has no settings to search. Choose another.")
         dimensions = self.settings.space or _USUAL[given.model.name]
-        self.distributions = {key: self._distribution(key, each) for key, each in dimensions.items()}
+        self.distributions = {
+            key: self._distribution(key, each) for key, each in dimensions.items()
+        }
 
         if self.settings.sampler == "grid" and self.grid_points() > _MOST_GRID_POINTS:
             raise UserError(f"search.space: a grid has at most {_MOST_GRID_POINTS:,} points.")
@@ -97,7 +98,13 @@ class Space:
             raise UserError(f"{self._path}: search.space, at {key} = {value}: {cause}") from None
 
     def _distribution(self, key: str, dimension: Dimension) -> BaseDistribution:
-        if key in _FIXED or key.partition(".")[0] not in ("seed", "data", "vocabulary", "model", "train"):
+        if key in _FIXED or key.partition(".")[0] not in (
+            "seed",
+            "data",
+            "vocabulary",
+            "model",
+            "train",
+        ):
             raise UserError(
                 f"search.space: {key} cannot vary between trials. Search keys that decide a model, "
                 "under data, vocabulary, model or train."
@@ -126,7 +133,9 @@ class Space:
         for key, each in self.distributions.items():
             if isinstance(each, CategoricalDistribution):
                 yield key, len(each.choices), each.choices.__getitem__
-            elif isinstance(each, IntDistribution | FloatDistribution) and each.step and not each.log:
+            elif (
+                isinstance(each, IntDistribution | FloatDistribution) and each.step and not each.log
+            ):
                 count = round((each.high - each.low) / each.step) + 1
                 yield key, count, partial(_grid_value, each.low, each.step)
             else:

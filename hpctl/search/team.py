@@ -1,4 +1,4 @@
-"""The ranks that share trials: one rank, a data-parallel group, or a ring with several in flight."""
+"""The ranks that share trials: one, a data-parallel group, or a ring with several in flight."""
 
 from __future__ import annotations
 
@@ -63,7 +63,12 @@ class Team:
 
     def _context(self, config: Config) -> Context:
         """Shards and features that the base config lacks are made once, by whoever comes first."""
-        base, ranks, data, features = self._base, self._ranks, _data_key(config), _features_key(config)
+        base, ranks, data, features = (
+            self._base,
+            self._ranks,
+            _data_key(config),
+            _features_key(config),
+        )
         # The node's devices and cores are dealt among all ranks of the job, not within a team.
         own = {"device": str(base.device), "threads": self._threads}
         config = config.model_copy(update={"train": config.train.model_copy(update=own)})
@@ -86,7 +91,9 @@ class Team:
                 if found.layout.registries != self._layout.registries:
                     raise SharedError("its data has other registries than the config's.")
                 self._prepared[data] = replace(found, layout=self._layout)
-            context = Context(problem, folder, base.log, self._prepared[data], base.watch, base.stage)
+            context = Context(
+                problem, folder, base.log, self._prepared[data], base.watch, base.stage
+            )
             if is_new:
                 cache_features(context)
         finally:
@@ -122,12 +129,16 @@ class Team:
             save_bundle(bundle, trained.model, {})
 
         def land(failure: str | None) -> None:
-            value = None if failure else self._value(validate_bundles(context, folder / BUNDLES, route))
+            value = (
+                None if failure else self._value(validate_bundles(context, folder / BUNDLES, route))
+            )
             self._call("tell", number, value, failure)
             self._ranks.from_leader(lambda: shutil.rmtree(folder, ignore_errors=True))
 
         materials, judge = ArmMaterials(context, route), self._judge(number)
-        return Flight(name, digest, context.config, route, materials, folder, keep, land, judge, quiet=True)
+        return Flight(
+            name, digest, context.config, route, materials, folder, keep, land, judge, quiet=True
+        )
 
     def _next_flight(self) -> Flight | None:
         while trial := self._call("ask"):

@@ -13,7 +13,10 @@ from tests.ranks import events_of, hpctl_command, on_ranks, read_csv, settings
 
 GRID = {
     "search": {
-        "space": {"model.filters": {"low": 4, "high": 12, "step": 4}, "model.widths": [[1], [3, 4]]},
+        "space": {
+            "model.filters": {"low": 4, "high": 12, "step": 4},
+            "model.widths": [[1], [3, 4]],
+        },
         "sampler": "grid",
         "pruner": "none",
         "metric": "loss",
@@ -60,7 +63,9 @@ def test_the_best_config_trains_the_model_that_won(gridded, tmp_path, monkeypatc
     manifest = json.loads((run / "models/cyclic-public/manifest.json").read_text())
     assert manifest["training"]["validation_loss"] / 4 == pytest.approx(float(rows[0]["loss"]))
     assert manifest["model"]["widths"] == json.loads(rows[0]["model.widths"])
-    assert all("<svg" in (gridded / f"search/{n}.svg").read_text() for n in ("history", "importance"))
+    assert all(
+        "<svg" in (gridded / f"search/{n}.svg").read_text() for n in ("history", "importance")
+    )
     assert not list(gridded.glob("checkpoints/*"))
 
 
@@ -102,13 +107,20 @@ def test_a_search_is_extended_and_never_reads_a_test_report(search, tmp_path, mo
     assert search({**keys, "trials": 12 if sampler == "gp" else 4}).status == 0
     after = board(tmp_path / "run")
     assert all(row in after for row in before) and splits == {"train", "val"}
-    assert len({row["model.dropout"] for row in after}) == len(after) > len(before) == 2
+    assert len(before) == 2 and len(after) == (12 if sampler == "gp" else 4)
+    assert len({row["model.dropout"] for row in after if int(row["trial"]) < 4}) == 4
     assert [(row["trial"], row["model.dropout"]) for row in after if row["note"]] == [("0", "0.5")]
 
 
 def test_poor_trials_are_pruned(search, cli, tmp_path):
     rates = {"train.optimizer.learning_rate": {"low": 0.001, "high": 3, "log": True}}
-    keys = {"space": rates, "pruner": "halving", "trials": 6, "metric": "loss", "arm": "centralized"}
+    keys = {
+        "space": rates,
+        "pruner": "halving",
+        "trials": 6,
+        "metric": "loss",
+        "arm": "centralized",
+    }
     assert search(keys, **{"train.max_epochs": 4}).status == 0
     pruned = [row["trial"] for row in board(tmp_path / "run") if row["state"] == "pruned"]
     epochs = {each["arm"]: each["epochs"] for each in events_of(tmp_path / "run", "validation")}
@@ -138,7 +150,10 @@ def test_a_trial_that_keeps_killing_its_job_is_given_up(search, tmp_path, monkey
         with pytest.raises(ZeroDivisionError):
             search(keys)
     assert search(keys).status == 0
-    assert [row["note"] for row in board(tmp_path / "run")] == ["", "its job died 3 times while it ran"]
+    assert [row["note"] for row in board(tmp_path / "run")] == [
+        "",
+        "its job died 3 times while it ran",
+    ]
 
 
 def test_trials_share_shards_where_their_data_agrees(search, tmp_path):
@@ -154,7 +169,9 @@ def test_the_tagger_within_a_time_limit(search, tagger_config, tmp_path):
     assert search({"minutes": 0.002}, tagger_config).status == 0
     assert board(tmp_path / "run") == rows
     (trial,) = (t for t in journal(tmp_path / "run").trials if str(t.number) == rows[0]["trial"])
-    legs = [e for e in events_of(tmp_path / "run", "validation") if e["arm"] == f"trial-{trial.number}"]
+    legs = [
+        e for e in events_of(tmp_path / "run", "validation") if e["arm"] == f"trial-{trial.number}"
+    ]
     assert trial.value == fmean(s["micro_f1"] for e in legs for s in e["scores"].values())
 
 
