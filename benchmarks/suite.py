@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from benchmarks.bench import Bench, open_bench
 from benchmarks.bootstrap import bootstrap
 from benchmarks.commands import corpus_size, start_up
+from benchmarks.coordinator import coordinator
 from benchmarks.hardware import describe_hardware
 from benchmarks.hops import hops
 from benchmarks.inputs import preparation, shard_reads
@@ -16,6 +17,7 @@ from benchmarks.paper_epoch import paper_epoch
 from benchmarks.prediction import prediction
 from benchmarks.projection import parse_assumptions, projection
 from benchmarks.scaling import scaling
+from benchmarks.schedule import schedule
 from benchmarks.tagger import tagger
 from benchmarks.traffic import traffic
 from benchmarks.training import training, vocabulary
@@ -33,6 +35,7 @@ ALONE: dict[str, Benchmark] = {
     "shard-reads": shard_reads,
     "bootstrap": bootstrap,
     "tagger": tagger,
+    "coordinator": coordinator,
     "start-up": start_up,
     "corpus-size": corpus_size,
     "paper-epoch": paper_epoch,
@@ -42,6 +45,7 @@ TOGETHER: dict[str, Benchmark] = {
     "hops": hops,
     "traffic": traffic,
     "scaling": scaling,
+    "schedule": schedule,
 }
 # Last, since it reads what `scaling` wrote.
 BENCHMARKS = {**ALONE, **TOGETHER, "projection": projection}

@@ -55,4 +55,6 @@ def run_search(world: Group, path: Path, overrides: Mapping[str, object]) -> Non
             with open_line(world, coordinator) as line:
                 Team(context, ranks, space, line).work(backend)
             world.each(lambda: line.call("close") if coordinator else None)
-        world.each(lambda: write_outputs(coordinator.study, space, journal.parent) if coordinator else None)
+        world.each(
+            lambda: write_outputs(coordinator.study, space, journal.parent) if coordinator else None
+        )
