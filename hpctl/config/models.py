@@ -68,6 +68,12 @@ class MTCNNSettings(ModelSection):
     """The filters of each convolution."""
     dropout: float = Field(0.5, ge=0, lt=1)
     """The dropout rate before the task heads."""
+    bag_dim: int = Field(0, ge=0)
+    """The size of a second vector a word. Their sum over a report joins the filters' features."""
+    nested_labels: bool = False
+    """Whether a label such as C50.9 adds the score of another task's C50 to its own."""
+    calibrated_loss: bool = False
+    """Whether validation takes each task's loss at its best temperature, as predictions are."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """Of the convolution's matrix products in training. `bfloat16` is for GPUs, and is inexact."""
 

@@ -17,6 +17,7 @@ from pydantic import (
 from hpctl.config.data import Data
 from hpctl.config.job import Job
 from hpctl.config.models import ModelSettings, MTCNNSettings, section_for
+from hpctl.config.recipes import RECIPES
 from hpctl.config.report import ReportSettings
 from hpctl.config.search import Search
 from hpctl.config.section import Distinct, InputPath, Section
@@ -102,6 +103,8 @@ class DifferentialPrivacy(Section):
 
 
 class Train(Section):
+    recipe: Literal["paper", "tuned"] = "paper"
+    """The [defaults](studies.md#recipes) of the classifier: the paper's, or better ones."""
     batch_size: PositiveInt = 32
     """Reports (for the tagger, sentences) a step, over all ranks of a group."""
     max_epochs: PositiveInt = 30
@@ -212,7 +215,11 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _with_the_defaults_of_the_model(cls, tree: Any) -> Any:
-        return _merged({"train": section_for(tree.get("model")).TRAIN_DEFAULTS}, tree)
+        model, train = section_for(tree.get("model")), tree.get("train")
+        recipe = RECIPES.get(str(train.get("recipe")), {}) if isinstance(train, dict) else {}
+        if recipe and model is not MTCNNSettings:
+            raise ValueError("train.recipe is for the classifier. Remove it")
+        return _merged(recipe or {"train": model.TRAIN_DEFAULTS}, tree)
 
     @field_validator("model", mode="before")
     @classmethod

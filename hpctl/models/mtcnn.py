@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hpctl.config.models import MTCNNSettings
+from hpctl.kernels.bags import SumOfRows, word_weights
 from hpctl.kernels.conv_pool import conv_pool
 from hpctl.kernels.conv_pool_cpu import best_windows
 from hpctl.kernels.packing import Packed, pack
 from hpctl.models.base import AxisNames, Model, Scores, Terms, f1_scores, glorot, uniform
 from hpctl.shards.batch import NO_LABEL, Batch
-from hpctl.streams import dropout_scales, generator
+from hpctl.streams import draw_bits, dropout_scales, generator
 from hpctl.text.tokens import TOKENISER
+
+# These two were chosen on TCGA's validation split.
+_BAG_LENGTH, _BAG_WORD_DROPOUT = 6, 0.3
+_TEMPERATURES = 2 ** (np.arange(-4, 13) / 8)
 
 
 class Staged(NamedTuple):
@@ -27,6 +33,18 @@ class Staged(NamedTuple):
     text: Packed
     labels: Tensor | None
     dropout: Tensor | None  # [reports, features]
+    bag: Tensor | None  # [reports, distinct words]
+
+
+def _nestings(labels: Mapping[str, Sequence[str]]) -> Iterator[tuple[int, int, Tensor]]:
+    """Pairs of tasks, and [the first's labels, the second's]: 1 where the second refines it."""
+    for (wide, stems), (fine, codes) in permutations(enumerate(labels.values()), 2):
+        links = np.equal.outer(
+            np.array([f"{stem}." for stem in stems], object),
+            np.array([code[: code.find(".") + 1] for code in codes], object),
+        )
+        if links.any():
+            yield wide, fine, torch.from_numpy(links).float()
 
 
 class MTCNN(Model):
@@ -39,16 +57,22 @@ class MTCNN(Model):
         self.class_counts = [len(labels) for labels in terms.labels.values()]
         dim, filters, widths = settings.embedding_dim, settings.filters, settings.widths
         features, classes = len(widths) * filters, sum(self.class_counts)
+        inputs = features + settings.bag_dim
 
-        shape = (len(terms.vocabulary), dim)
-        rows = 0.05 * generator(seed, "weights", "embedding").standard_normal(shape, np.float32)
+        def rows(name: str, size: int) -> Tensor:
+            shape = (len(terms.vocabulary), size)
+            draws = generator(seed, "weights", name).standard_normal(shape, np.float32)
+            return torch.from_numpy(0.05 * draws)
+
         # Glorot's bounds, for each convolution and each head as a layer of its own.
         tap_bounds = (6 / (np.repeat(widths, widths)[:, None] * (dim + filters))) ** 0.5
         heads = [
-            glorot(seed, f"head {task}", len(labels), features)
+            glorot(seed, f"head {task}", len(labels), inputs)
             for task, labels in terms.labels.items()
         ]
-        self.embedding = nn.ParameterDict({"weight": torch.from_numpy(rows)})
+        self.embedding = nn.ParameterDict({"weight": rows("embedding", dim)})
+        if settings.bag_dim:
+            self.embedding["bag"] = rows("bag", settings.bag_dim)
         self.convolution = nn.ParameterDict(
             {
                 "weight": uniform(seed, "convolution", tap_bounds, filters, sum(widths), dim),
@@ -62,11 +86,19 @@ class MTCNN(Model):
                 "bias": torch.zeros(classes),
             }
         )
+        self._nested = []
+        for wide, fine, links in _nestings(terms.labels if settings.nested_labels else {}):
+            self._nested.append((wide, fine))
+            self.register_buffer(f"links_{wide}_{fine}", links, persistent=False)
+
+    def word_rows(self) -> Tensor:
+        return torch.cat([table.detach() for table in self.embedding.values()], dim=1)
 
     def axis_names(self) -> AxisNames:
         classes = [(task, label) for task, labels in self.terms.labels.items() for label in labels]
         return {
             "embedding.weight": [self.terms.vocabulary.words],
+            "embedding.bag": [self.terms.vocabulary.words],
             "heads.weight": [classes],
             "heads.bias": [classes],
         }
@@ -78,10 +110,18 @@ class MTCNN(Model):
     def stage(self, batch: Batch) -> Staged:
         """A batch with random keys gets dropout."""
         labels, dropout = None if batch.labels is None else self.tensor(batch.labels), None
+        text, bag = self._pack(batch, self.device), None
         if batch.keys is not None:
-            features = len(self.convolution["bias"])
+            features = self.heads["weight"].shape[1]
             dropout = self.tensor(dropout_scales(batch.keys, features, self.settings.dropout))
-        return Staged(self._pack(batch, self.device), labels, dropout)
+        if self.settings.bag_dim:
+            weights = _BAG_LENGTH * word_weights(text)
+            if batch.keys is not None:
+                reports, places = weights.nonzero()
+                draws = draw_bits(~batch.keys[reports], text.host_words[places]) / 2.0**64
+                weights[reports, places] *= (draws >= _BAG_WORD_DROPOUT) / (1 - _BAG_WORD_DROPOUT)
+            bag = self.tensor(weights)
+        return Staged(text, labels, dropout, bag)
 
     def _logits(self, staged: Staged) -> tuple[Tensor, ...]:
         """Nothing here or in the loss may wait for the device, as ``item`` or a mask's rows do."""
@@ -95,47 +135,57 @@ class MTCNN(Model):
         )
         # The bias and the ReLU keep the order of windows, so they can follow the maximum.
         features = functional.relu(best + self.convolution["bias"])
+        if staged.bag is not None:
+            bag = SumOfRows.apply(self.embedding["bag"], staged.text.words, staged.bag)
+            features = torch.cat([features, bag], dim=1)
         if staged.dropout is not None:
             features = features * staged.dropout
         logits = functional.linear(features, self.heads["weight"], self.heads["bias"])
-        return tuple(logits.split(self.class_counts, dim=1))
+        tasks = list(logits.split(self.class_counts, dim=1))
+        for wide, fine in self._nested:
+            tasks[fine] = tasks[fine] + tasks[wide] @ self.get_buffer(f"links_{wide}_{fine}")
+        return tuple(tasks)
 
     def forward(self, batch: Batch) -> tuple[Tensor, ...]:
         """Each task's logits, [reports, classes]."""
         return self._logits(self.stage(batch))
 
-    def _loss(self, logits: Sequence[Tensor], staged: Staged) -> Tensor:
+    def staged_loss(self, staged: Staged) -> Tensor:
         """Every known label has the same weight, whatever its task."""
         assert staged.labels is not None
         losses = [
             functional.cross_entropy(*task, ignore_index=NO_LABEL, reduction="sum")
-            for task in zip(logits, staged.labels.unbind(dim=1), strict=True)
+            for task in zip(self._logits(staged), staged.labels.unbind(dim=1), strict=True)
         ]
         return torch.stack(losses).sum()
 
-    def staged_loss(self, staged: Staged) -> Tensor:
-        return self._loss(self._logits(staged), staged)
+    @property
+    def _temperatures(self) -> NDArray[np.float64]:
+        return _TEMPERATURES if self.settings.calibrated_loss else np.ones(1)
 
     def validation_sums(self, batch: Batch) -> list[float]:
-        """The loss; then by task, each class's hits, and its count as a label or an answer."""
+        """By task: its loss at each temperature, each class's hits, and its labels and answers."""
         assert batch.labels is not None
-        staged = self.stage(batch)
-        logits = self._logits(staged)
-        sums = [self._loss(logits, staged).item()]
-        for each, labels in zip(logits, batch.labels.T, strict=True):
-            if classes := each.shape[1]:
-                known = labels != NO_LABEL
-                true, found = labels[known], each.argmax(dim=1).cpu().numpy()[known]
+        sums = []
+        for logits, labels in zip(self.predict(batch), batch.labels.T, strict=True):
+            true, known = labels[labels != NO_LABEL], logits[labels != NO_LABEL]
+            if classes := logits.shape[1]:
+                found, scaled = known.argmax(axis=1), known / self._temperatures[:, None, None]
+                chances = torch.from_numpy(scaled).log_softmax(dim=2).numpy()
+                sums += (-chances[:, np.arange(len(true)), true].sum(axis=1)).tolist()
                 sums += np.bincount(true[true == found], minlength=classes).tolist()
                 sums += np.bincount(np.concatenate([true, found]), minlength=classes).tolist()
         return sums
 
     def validation_scores(self, sums: Sequence[float], examples: int) -> Scores:
         """F1 is the mean over tasks, among the labels that the model can give."""
-        tasks = np.split(np.array(sums[1:]), 2 * np.cumsum(self.class_counts)[:-1])
-        scores = [f1_scores(*counts.reshape(2, -1)) for counts in tasks if counts.any()]
+        count = len(self._temperatures)
+        sizes = [count + 2 * classes for classes in self.class_counts if classes]
+        tasks = np.split(np.array(sums), np.cumsum(sizes))[:-1]
+        scores = [f1_scores(*each[count:].reshape(2, -1)) for each in tasks if each[count:].any()]
         micro, macro = np.mean(scores or [(0, 0)], axis=0).tolist()
-        return Scores(loss=sums[0] / examples, micro_f1=micro, macro_f1=macro)
+        loss = float(sum(each[:count].min() for each in tasks)) / examples
+        return Scores(loss=loss, micro_f1=micro, macro_f1=macro)
 
     @torch.no_grad()
     def predict(self, batch: Batch) -> list[NDArray[np.float32]]:

@@ -37,7 +37,8 @@ def driving_phrases(
     """[reports, tasks]: up to three stretches of each report as it is written, strongest first."""
     features, firsts, widths = model.winning_windows(batch)
     heads = np.split(
-        model.heads["weight"].detach().cpu().numpy(), np.cumsum(model.class_counts)[:-1]
+        model.heads["weight"].detach().cpu().numpy()[:, : len(widths)],
+        np.cumsum(model.class_counts)[:-1],
     )
     # Only what sets a label apart from the others counts, since a softmax ignores the rest.
     contrasts = [head - head.sum(axis=0) / max(1, len(head)) for head in heads]

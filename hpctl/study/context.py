@@ -100,7 +100,15 @@ class Context:
         }
         keys = [*used.get(route.vocabulary, used["own"]), "deny", "min_label_cases"]
         words = {**config.vocabulary.model_dump(mode="json", exclude_defaults=True), **lists}
-        elsewhere = {"allreduce", "device", "threads", "order", "hop_epochs", "start_from"}
+        elsewhere = {
+            "recipe",
+            "allreduce",
+            "device",
+            "threads",
+            "order",
+            "hop_epochs",
+            "start_from",
+        }
         return {
             "seed": config.seed,
             "vocabulary": {key: words[key] for key in keys if key in words},

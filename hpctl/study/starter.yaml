@@ -31,15 +31,14 @@ vocabulary:
 
 model:
   name: mtcnn
-  # embedding_dim: 300
-  # widths: [3, 4, 5]
-  # filters: 300
+  # filters: 300               # any key that is set here overrides the recipe
 
 train:
+  recipe: tuned               # or paper, for the model of Alawad et al. as published
   batch_size: 32              # over all ranks of a group
   max_epochs: 30
   patience: 4                 # epochs with no better validation loss
-  # hop_epochs: 1             # epochs at each registry in a cycle; fractions are allowed
+  # hop_epochs: 0.5           # epochs at each registry in a cycle; fractions are allowed
   # order: [north, south]     # the ring; alphabetical by default
 
 study:

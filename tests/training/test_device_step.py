@@ -29,10 +29,13 @@ class NoWaiting(TorchDispatchMode):
         return result
 
 
-@pytest.mark.parametrize("precision, optimizer", [("float32", {}), ("bfloat16", {"clip_norm": 1})])
-def test_steps_need_no_value_from_the_device(monkeypatch, precision, optimizer):
+@pytest.mark.parametrize(
+    "precision, optimizer, more",
+    [("float32", {}, {}), ("bfloat16", {"clip_norm": 1}, {"bag_dim": 8})],
+)
+def test_steps_need_no_value_from_the_device(monkeypatch, precision, optimizer, more):
     monkeypatch.setattr(Trainer, "_check", lambda *_: None)  # reads many steps' losses at once
-    _, trainer = trainer_on("meta", optimizer, kernel="torch", precision=precision)
+    _, trainer = trainer_on("meta", optimizer, kernel="torch", precision=precision, **more)
     with NoWaiting() as mode:
         take_steps(trainer, range(2))
     assert {"mm", "nll_loss_backward", "index_add_"} <= mode.seen
