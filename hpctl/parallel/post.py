@@ -99,7 +99,7 @@ class Post:
 
 
 @contextmanager
-def open_post(group: Group, longest_sleep_s: float = 2e-3) -> Iterator[Post]:
+def open_post(group: Group, longest_sleep_s: float = 5e-3) -> Iterator[Post]:
     if group.size > 1 and not threads_may_call_mpi():
         raise SharedError(
             "This MPI does not let threads call it. Use a build with MPI_THREAD_MULTIPLE; on a "
