@@ -94,9 +94,15 @@ def _write_values(chart: Axes, marks: Marks) -> None:
                 chart.text(1.02, k, f"{mark.point}  ", transform=place, va="center", weight=weight)
 
 
-def dots_height(rows: int, by_panel: Mapping[str, Marks]) -> float:
+def _unnamed(rows: Sequence[str], by_panel: Mapping[str, Marks]) -> list[str]:
+    """The arms that need a legend, since no row has their name."""
+    return list({arm: None for marks in by_panel.values() for arm in marks if arm not in rows})
+
+
+def dots_height(rows: Sequence[str], by_panel: Mapping[str, Marks]) -> float:
     arms = max(map(_arms_a_row, by_panel.values()), default=1)
-    return 0.65 + 0.35 * (arms > 1) + rows * max(0.25 if rows <= 12 else 0.17, 0.072 * arms + 0.06)
+    row = max(0.25 if len(rows) <= 12 else 0.17, 0.072 * arms + 0.06)
+    return 0.65 + 0.3 * bool(_unnamed(rows, by_panel)) + len(rows) * row
 
 
 def dots(
@@ -128,8 +134,8 @@ def dots(
             chart.set_xlim(max(low, -0.02), min(high, 1 + 0.03 * min(1 - low, 1)))
         if not crowded:
             _write_values(chart, marks)
-    if crowded:
-        legend(canvas, dict.fromkeys(arm for marks in by_panel.values() for arm in marks))
+    if arms := _unnamed(rows, by_panel):
+        legend(canvas, arms)
 
 
 def stacked_bars(

@@ -95,6 +95,15 @@ class Evidence:
         return key or self.arms[:3]
 
     @property
+    def by_hand_off(self) -> bool:
+        """Whether this is one registry's view of a ring by files."""
+        return any(arm.startswith("ring-") for arm in self.arms)
+
+    @property
+    def everywhere(self) -> str:
+        return "over all registries" if len(self.holdings) > 1 else "at this registry"
+
+    @property
     def is_classifier(self) -> bool:
         return bool(self.config.data.tasks)
 

@@ -81,7 +81,7 @@ _LOOKS = {
     "transfer-crf": Look("#440154", "D"),
     "transfer-heads": Look("#440154", "D"),
 }
-COLOURS = {arm: each.colour for arm, each in _LOOKS.items()}
+COLOURS = {name: each.colour for arm, each in _LOOKS.items() for name in (arm, f"ring-{arm}")}
 
 
 def look(arm: str) -> Look:

@@ -81,3 +81,17 @@ def test_any_few_arms_give_a_page_that_says_what_is_missing():
 def test_with_every_score_hidden_there_is_still_a_page():
     page = study_page(replace(invent(THREE), results=[], differences=[], mistakes={}))
     assert page.headline == "There are too few labelled test cases to show a score."
+
+
+def test_a_hand_off_s_page_claims_nothing_of_the_other_registries():
+    local = invent([RING], ["east"])
+    ring = replace(
+        local,
+        routes={f"ring-{RING}": local.routes[RING]},
+        results=[each._replace(arm=f"ring-{RING}") for each in local.results],
+        mistakes={(f"ring-{arm}", task): found for (arm, task), found in local.mistakes.items()},
+    )
+    page = study_page(ring)
+    text = " ".join(b for section in page.sections for b in section.blocks if isinstance(b, str))
+    assert page.headline.startswith(f"The arm ring-{RING} scored 0.800")
+    assert "hpctl ring offer" in text and "all registries" not in text

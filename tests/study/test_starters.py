@@ -15,7 +15,7 @@ def test_the_starter_config_runs_on_a_synthetic_table(cli, tmp_path):
     assert cli("synth", "corpus", "--reports", 300).status == 0
     assert cli("init", "mine").status == 0
     (tmp_path / "corpus" / "reports.csv").rename(tmp_path / "mine" / "reports.csv")
-    assert cli("run", "mine/study.yaml", *QUICK).status == 0
+    assert cli("run", "mine/study.yaml", *QUICK, "--set", "report.brief=true").status == 0
     assert len({row["arm"] for row in read_csv("runs/study/results.csv")}) == 5
 
 

@@ -33,7 +33,7 @@ def study_page(evidence: Evidence) -> Page:
         "Scores by task" if classifier else "Scores by variable": tasks.blocks,
         "Transfer": experiments.transfer_blocks,
         "Trained here, tested there": experiments.matrix_blocks,
-        "Training, hop by hop": hops.blocks,
+        "Training": hops.blocks,
         "Common and rare classes": mistakes.rarity_blocks,
         "Autocoding": autocoding.blocks,
         "Commonest confusions": mistakes.confusion_blocks,

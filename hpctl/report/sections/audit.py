@@ -61,7 +61,7 @@ def blocks(evidence: Evidence) -> Iterator[Block]:
         return
     if not evidence.audit:
         yield (
-            "No arm here makes one model for all registries to share, so none was audited. "
+            "No arm here passes one whole model between registries, so none was audited. "
             "`hpctl audit` checks any model before it leaves a registry."
         )
         return

@@ -44,11 +44,12 @@ def dot_figure(
         for panel, marks in by_panel.items()
     }
     if filled := {panel: marks for panel, marks in filled.items() if marks}:
+        names = [rows[k] for k in kept]
         draw = partial(
             dots,
-            rows=[rows[k] for k in kept],
+            rows=names,
             by_panel=filled,
             across=across,
             whole_scale=whole_scale,
         )
-        yield Figure(name, title, note, dots_height(len(kept), filled), draw)
+        yield Figure(name, title, note, dots_height(names, filled), draw)

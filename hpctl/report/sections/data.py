@@ -90,8 +90,8 @@ def _classes(evidence: Evidence) -> Iterator[Block]:
         yield Figure(
             "class-imbalance",
             "Class imbalance",
-            f"All registries together, on a log scale. The dashed line, at {COMMON} cases, parts "
-            f"common classes from rare.{hidden}",
+            f"Counted {evidence.everywhere}, on a log scale. The dashed line, at {COMMON} cases, "
+            f"parts common classes from rare.{hidden}",
             panels_height(len(drawn)) - 0.4,
             partial(_draw_imbalance, sizes=drawn),
         )
@@ -107,7 +107,7 @@ def _classes(evidence: Evidence) -> Iterator[Block]:
         ]
         for task, cases in sizes.items()
     ]
-    note = "By their training cases, over all registries."
+    note = f"By their training cases, {evidence.everywhere}."
     yield Table("Classes", [*header, "largest class", "smallest"], rows, "classes", note)
     if len(evidence.registries) > 1:
         yield Table(

@@ -37,8 +37,8 @@ def rarity_blocks(evidence: Evidence) -> Iterator[Block]:
         return fmean(found) if found else None
 
     yield (
-        f"A class is common if all registries together have at least {COMMON} training cases of "
-        "it, and otherwise rare. These scores have no intervals, and those of rare classes rest "
+        f"A class is common if it has at least {COMMON} training cases {evidence.everywhere}, "
+        "and otherwise rare. These scores have no intervals, and those of rare classes rest "
         "on few test cases."
     )
     yield from dot_figure(
@@ -86,6 +86,6 @@ def confusion_blocks(evidence: Evidence) -> Iterator[Block]:
         ["task", "true code", "coded as", "test cases"],
         rows,
         "confusions",
-        f"Up to {_CONFUSIONS} for each task, over all registries."
+        f"Up to {_CONFUSIONS} for each task, {evidence.everywhere}."
         + f" Those of fewer than {least} cases are left out." * (least > 1),
     )

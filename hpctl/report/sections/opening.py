@@ -73,7 +73,7 @@ def _unanswered(evidence: Evidence) -> Iterator[str]:
     if len(evidence.registries) == 1:
         yield (
             "This is the ring's model, scored on this registry's reports alone."
-            if any(arm.startswith("ring-") for arm in evidence.arms)
+            if evidence.by_hand_off
             else "There is one registry, so nothing here measures collaboration."
         )
     elif not evidence.headline:

@@ -52,6 +52,8 @@ def _uses(ranks: Sequence[Row]) -> dict[str, list[float]]:
 
 
 def time_blocks(evidence: Evidence) -> Iterator[Block]:
+    if evidence.by_hand_off:  # any times in its folder are of another study
+        return
     seconds = {row["arm"]: row["seconds"] for row in evidence.times}
     drawn = {arm: seconds[arm] for arm in evidence.arms if arm in seconds}
     uses = _uses(evidence.utilisation)
@@ -87,7 +89,7 @@ def time_blocks(evidence: Evidence) -> Iterator[Block]:
 
 
 def reproduction_blocks(evidence: Evidence) -> Iterator[Block]:
-    config, record = evidence.config, evidence.record
+    config, record = evidence.config, {} if evidence.by_hand_off else evidence.record
     facts = {
         "model": config.model.name,
         "seed": str(config.seed),
@@ -100,9 +102,13 @@ def reproduction_blocks(evidence: Evidence) -> Iterator[Block]:
     facts |= {key: str(record[key]) for key in ("device", "kernel", "allreduce") if record.get(key)}
     if versions := record.get("versions"):
         facts["versions"] = ", ".join(f"{name} {number}" for name, number in versions.items())
+    command = (
+        "go round the ring again, in the same `train.order`, from `hpctl ring offer study.yaml`"
+        if evidence.by_hand_off
+        else "run `hpctl run study.yaml`"
+    )
     yield (
-        "Save the config below as `study.yaml`, point its paths at the same files, and run "
-        "`hpctl run study.yaml`."
+        f"Save the config below as `study.yaml`, point its paths at the same files, and {command}."
         + " The noise of differential privacy is drawn afresh, so the scores will differ."
         * bool(config.train.privacy)
     )
