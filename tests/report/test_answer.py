@@ -67,7 +67,7 @@ def test_an_experiment_alone_has_an_answer():
 
 
 def test_any_few_arms_give_a_page_that_says_what_is_missing():
-    arms = [*THREE, "drop-embeddings", "acyclic-corpus", "fedavg"]
+    arms = [*THREE, "drop-embeddings", "acyclic-corpus", "fedavg", "tfidf-svm"]
     for chosen in [each for size in (1, 2, 3) for each in combinations(arms, size)]:
         evidence = invent(chosen)
         page = study_page(evidence)

@@ -91,7 +91,7 @@ def time_blocks(evidence: Evidence) -> Iterator[Block]:
 def reproduction_blocks(evidence: Evidence) -> Iterator[Block]:
     config, record = evidence.config, {} if evidence.by_hand_off else evidence.record
     facts = {
-        "model": config.model.name,
+        "model": config.model.name + f", {config.train.recipe} recipe" * evidence.is_classifier,
         "seed": str(config.seed),
         "intervals": f"percentiles of {config.evaluate.resamples:,} bootstrap resamples of test "
         f"{config.evaluate.unit}s",
