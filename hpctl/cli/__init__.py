@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import sys
 
@@ -13,6 +14,7 @@ __all__ = ["cluster", "main", "predicting", "privacy", "scoring", "starters", "s
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # importing torch would set off a second's worth of collections
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -71,7 +71,7 @@ class MTCNNSettings(ModelSection):
     bag_dim: int = Field(0, ge=0)
     """The size of a second vector a word. Their sum over a report joins the filters' features."""
     nested_labels: bool = False
-    """Whether a label such as C50.9 adds the score of another task's C50 to its own."""
+    """Whether a label such as C50.9 and another task's C50 share their evidence."""
     calibrated_loss: bool = False
     """Whether validation takes each task's loss at its best temperature, as predictions are."""
     precision: Literal["float32", "bfloat16"] = "float32"

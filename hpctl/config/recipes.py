@@ -11,7 +11,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "model": {
             "max_tokens": 4000,
             "embedding_dim": 128,
-            "filters": 640,
+            "dropout": 0.3,
             "bag_dim": 300,
             "nested_labels": True,
             "calibrated_loss": True,

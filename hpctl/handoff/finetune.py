@@ -21,9 +21,8 @@ def fine_tune(world: Group, config: Path, bundle: Path, overrides: Mapping[str, 
         if model.terms.vocabulary.public and given.vocabulary.public
         else "acyclic-corpus"
     )
-    settings = model.settings.model_dump(mode="json", exclude_defaults=True) | {
-        "name": given.model.name
-    }
+    own = given.model.model_dump(include={"name", "kernel", "precision"})
+    settings = model.settings.model_dump(mode="json", exclude_none=True) | own
     changes = {
         "model": settings,
         "study": {"arms": [arm], "note": given.study.note},

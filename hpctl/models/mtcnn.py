@@ -13,17 +13,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hpctl.config.models import MTCNNSettings
-from hpctl.kernels.bags import SumOfRows, word_weights
 from hpctl.kernels.conv_pool import conv_pool
 from hpctl.kernels.conv_pool_cpu import best_windows
+from hpctl.kernels.conv_pool_device import distinct_rows
 from hpctl.kernels.packing import Packed, pack
+from hpctl.models.bags import word_weights
 from hpctl.models.base import AxisNames, Model, Scores, Terms, f1_scores, glorot, uniform
 from hpctl.shards.batch import NO_LABEL, Batch
-from hpctl.streams import draw_bits, dropout_scales, generator
+from hpctl.streams import dropout_scales, generator
 from hpctl.text.tokens import TOKENISER
 
-# These two were chosen on TCGA's validation split.
-_BAG_LENGTH, _BAG_WORD_DROPOUT = 6, 0.3
+_SHARE_OF_REFINEMENTS = 0.75  # chosen on TCGA's validation split
 _TEMPERATURES = 2 ** (np.arange(-4, 13) / 8)
 
 
@@ -115,12 +115,7 @@ class MTCNN(Model):
             features = self.heads["weight"].shape[1]
             dropout = self.tensor(dropout_scales(batch.keys, features, self.settings.dropout))
         if self.settings.bag_dim:
-            weights = _BAG_LENGTH * word_weights(text)
-            if batch.keys is not None:
-                reports, places = weights.nonzero()
-                draws = draw_bits(~batch.keys[reports], text.host_words[places]) / 2.0**64
-                weights[reports, places] *= (draws >= _BAG_WORD_DROPOUT) / (1 - _BAG_WORD_DROPOUT)
-            bag = self.tensor(weights)
+            bag = self.tensor(word_weights(text, batch.keys))
         return Staged(text, labels, dropout, bag)
 
     def _logits(self, staged: Staged) -> tuple[Tensor, ...]:
@@ -136,7 +131,7 @@ class MTCNN(Model):
         # The bias and the ReLU keep the order of windows, so they can follow the maximum.
         features = functional.relu(best + self.convolution["bias"])
         if staged.bag is not None:
-            bag = SumOfRows.apply(self.embedding["bag"], staged.text.words, staged.bag)
+            bag = staged.bag @ distinct_rows(self.embedding["bag"], staged.text)
             features = torch.cat([features, bag], dim=1)
         if staged.dropout is not None:
             features = features * staged.dropout
@@ -189,8 +184,13 @@ class MTCNN(Model):
 
     @torch.no_grad()
     def predict(self, batch: Batch) -> list[NDArray[np.float32]]:
-        """Each task's logits."""
-        return [logits.cpu().numpy() for logits in self(batch)]
+        """Each task's logits. A label that others refine mostly takes the sum of their chances."""
+        tasks = list(self(batch))
+        for wide, fine in self._nested:
+            links, own = self.get_buffer(f"links_{wide}_{fine}"), tasks[wide].softmax(dim=1)
+            summed = torch.where(links.any(dim=1), tasks[fine].softmax(dim=1) @ links.T, own)
+            tasks[wide] = own.lerp(summed, _SHARE_OF_REFINEMENTS).clamp(min=1e-30).log()
+        return [logits.cpu().numpy() for logits in tasks]
 
     def winning_windows(
         self, batch: Batch

@@ -114,7 +114,9 @@ class Context:
             "vocabulary": {key: words[key] for key in keys if key in words},
             "model": {
                 **config.model.model_dump(
-                    mode="json", exclude={"word_vectors", "encoder"}, exclude_defaults=True
+                    mode="json",
+                    exclude={"kernel", "word_vectors", "encoder"},
+                    exclude_defaults=True,
                 ),
                 "name": config.model.name,
                 "pretrained": self.frozen_inputs,

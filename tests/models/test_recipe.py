@@ -64,12 +64,16 @@ def test_a_report_is_dropped_out_alike_in_any_batch():
     assert (many == 0).float().mean() == pytest.approx(0.3, abs=0.02)
 
 
-def test_a_nested_label_adds_the_score_of_its_stem():
+def test_a_nested_label_and_its_stem_share_their_evidence():
     (subsite, site), nested = (
         model_of(nested_labels=on)(batch_of(REPORTS)) for on in (False, True)
     )
     stems = torch.stack([site[:, 0], site[:, 2], site[:, 2], 0 * site[:, 0]], dim=1)
     torch.testing.assert_close(nested, (subsite + stems, site))
+    fine, own = (each.softmax(dim=1) for each in nested)
+    summed = torch.stack([fine[:, 0], own[:, 1], fine[:, 1] + fine[:, 2]], dim=1)
+    found = torch.tensor(model_of(nested_labels=True).predict(batch_of(REPORTS))[1])
+    torch.testing.assert_close(found.exp(), (own + 3 * summed) / 4)
 
 
 def test_validation_scores_match_scipy_and_scikit_learn():
