@@ -114,7 +114,7 @@ class Train(Section):
     hop_epochs: float = Field(1.0, ge=0.001)
     """Epochs at each registry in a cycle. Fractions are allowed."""
     average_epochs: float = Field(0.0, ge=0)
-    """If set, the model is a moving average of the weights after each hop, over about this long."""
+    """If set, the model is a moving average of the weights after each hop, over up to this long."""
     order: Annotated[list[str], Distinct] = []
     """The registries in the order of the ring. By default, alphabetical."""
     optimizer: Optimizer = Optimizer()

@@ -213,9 +213,7 @@ class Visit:
         if not self._route.shared_model:
             self._install(Trained(turn.leg, model, record["epochs"], record["loss"]))
         leaving = {"weights": model.weights(self._layers)}
-        if turn.action == "train" and (
-            share := share_of_mean(turn.leg, self._context.config.train)
-        ):
+        if turn.action == "train" and (share := share_of_mean(turn, self._context.config.train)):
             mean = load(self._parcel.weights[turn.mean]) if turn.mean else None
             leaving["mean"] = dict(blended(mean, leaving["weights"], share))
         for name, weights in leaving.items():

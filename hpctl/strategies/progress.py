@@ -37,11 +37,18 @@ class Turn:
         return {name for name in (self.weights, self.mean, *self.carried) if name}
 
 
-def share_of_mean(leg: Leg, settings: Train) -> float | None:
-    """The weight of each hop in the moving average, if one is kept."""
+def share_of_mean(turn: Turn, settings: Train) -> float | None:
+    """The weight of a turn's hop in the moving average, if one is kept.
+
+    It never reaches back over more than a quarter of the leg so far, or a short leg would end on
+    weights from its start.
+    """
     if not settings.average_epochs:
         return None
-    return -math.expm1(-leg.hop_epochs / len(leg.hops) / settings.average_epochs)
+    hops = turn.leg.hops
+    epochs = turn.leg.hop_epochs / len(hops)
+    so_far = turn.schedule.epochs + epochs * (hops.index(turn.registry) + 1)
+    return -math.expm1(-epochs / min(settings.average_epochs, so_far / 4))
 
 
 class Progress:
@@ -87,7 +94,7 @@ class Progress:
         """How far the weights after this turn's hop pull the mean towards them, if there is one."""
         if self._leg.federated:
             return examples / (self._examples + examples)
-        return share_of_mean(self._leg, self._settings)
+        return share_of_mean(self.turn, self._settings)
 
     def trained(self, weights: str, mean: str | None = None, examples: int = 0) -> None:
         hops, federated = self._leg.hops, self._leg.federated

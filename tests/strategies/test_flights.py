@@ -114,10 +114,16 @@ def test_fedavg_is_the_mean_by_size_of_hops_from_one_start(one_cycle):
 
 
 def test_the_moving_average_is_kept_and_the_last_weights_go_on(one_cycle):
-    hops, kept = one_cycle("cyclic-public", **{"train.average_epochs": 2})
+    hops, kept = one_cycle("cyclic-public", **{"train.average_epochs": 0.2})
     torch.testing.assert_close(hops[3][1], hops[2][2], rtol=0, atol=0)
-    stay = np.exp(-1 / 4 / 2)
-    shares = [stay**3, *((1 - stay) * stay**age for age in (2, 1, 0))]
+    # Over a quarter of the hops so far, until that is more than 0.2 epochs.
+    _, second, third, fourth = np.exp([0, -4 / 2, -4 / 3, -0.25 / 0.2])
+    shares = [
+        second * third * fourth,
+        (1 - second) * third * fourth,
+        (1 - third) * fourth,
+        1 - fourth,
+    ]
     torch.testing.assert_close(
         kept, weighted([(s, hop[2]) for s, hop in zip(shares, hops, strict=True)])
     )
