@@ -44,7 +44,10 @@ def _paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
 def check_files(config: Config) -> None:
     """Each source's first record is read too, which finds a misnamed column."""
     for key, path in _paths(config):
-        (check_output if key == "output" else check_input)(key, path)
+        if key == "output":
+            check_output(key, path)
+        elif key != "job.stage":  # it is on the compute nodes
+            check_input(key, path)
     for source in sources_of(config.data):
         next(read_reports(source, config.data), None)
 

@@ -14,7 +14,7 @@ from hpctl.cluster.site import Site
 from hpctl.config.load import load_config
 from hpctl.errors import UserError
 
-_TRAINING = {"run", "train", "search", "ring hop", "ring finetune"}
+_TRAINING = {"run", "train", "ring hop", "ring finetune"}
 _RESUMING = {"demo", "run", "prepare", "train", "evaluate", "search", "ring"}
 
 

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
+import threading
 import time
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NoReturn
 
-from hpctl.errors import UserError
+from hpctl.errors import Stopped, UserError
 from hpctl.events import say
 from hpctl.parallel.group import Group, SharedError, wait_until
 from hpctl.parallel.launchers import OPEN_MPI, Launcher, find_launcher
+
+STOP_SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
+
+
+class _Signalled(BaseException):
+    """Not an `Exception`, which an import on its way up might swallow."""
 
 
 def under_launcher() -> bool:
@@ -23,7 +32,7 @@ def under_launcher() -> bool:
 
 def _refuse(launcher: Launcher, problem: str) -> NoReturn:
     if not is_speaker():
-        time.sleep(3)  # a launcher ends every rank when one exits, and the speaker may be slower
+        time.sleep(2)  # a launcher ends every rank when one exits, and the speaker may be slower
     raise UserError(f"{problem} {launcher.cure}")
 
 
@@ -94,6 +103,26 @@ def _abort(world: Group, notices: Group, message: str, status: int) -> NoReturn:
 
 
 @contextmanager
+def _stopping_on_signals() -> Iterator[None]:
+    """For where no study is watching for them. A rank that a signal kills looks like a crash."""
+
+    def stop(number: int, _: object) -> None:
+        for each in numbers:
+            signal.signal(each, signal.SIG_IGN)
+        before.clear()  # the job is ending
+        raise _Signalled(signal.Signals(number).name)
+
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
 def job() -> Iterator[Group]:
     """Yield the world. A failure that the other ranks do not share aborts it, or they would hang.
 
@@ -105,13 +134,18 @@ def job() -> Iterator[Group]:
         return
     notices = Group(world.comm.Dup())
     try:
-        yield world
+        with _stopping_on_signals():
+            yield world
     except SharedError:
         raise
+    except Stopped as stop:
+        _abort(world, notices, str(stop), stop.status)
     except UserError as error:
         _abort(world, notices, f"error: {error}", error.status)
-    except KeyboardInterrupt:
-        _abort(world, notices, "Interrupted.", 130)
+    except _Signalled as name:
+        if mark := os.environ.get("HPCTL_STOP_MARK"):
+            Path(mark).touch()
+        _abort(world, notices, f"Stopped by {name}. Run the same command again.", Stopped.status)
     except BaseException:
         _abort(world, notices, f"Rank {world.rank} failed:\n{traceback.format_exc()}", 1)
 

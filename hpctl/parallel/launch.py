@@ -4,17 +4,36 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
-from hpctl.errors import UserError
-from hpctl.events import TERMINAL_VARIABLE
+from hpctl.errors import Stopped, UserError
+from hpctl.events import TERMINAL_VARIABLE, say
+from hpctl.parallel.job import STOP_SIGNALS
 
 # Local ranks may outnumber cores, so those that wait must yield.
 _SHARING_CORES = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "OMPI_MCA_mpi_yield_when_idle": "1"}
+# Open MPI would add two paragraphs to every exit status but 0.
+_QUIET = {"OMPI_MCA_orte_execute_quiet": "1"}
+# Each rank holds signals back until it has joined the job, and notes its process for its host.
+_START_RANK = f"""\
+import os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, {list(map(int, STOP_SIGNALS))})
+if os.path.isdir(sys.argv[1]):
+    with open(os.path.join(sys.argv[1], os.uname().nodename), "a") as noted:
+        noted.write(f"{{os.getpid()}}\\n")
+os.execv(sys.executable, [sys.executable, "-m", *sys.argv[2:]])
+"""
+# Its input closes without a line if this process is killed, which no handler could notice.
+_CLEAN_UP = 'read -r _ || kill -KILL $1 $(cat "$0/$(uname -n)"); rm -rf "$0"'
+_PATIENT_INTERRUPTS = 2
 
 
 def _mpiexec() -> str | None:
@@ -42,8 +61,57 @@ def launcher_command(ranks: int) -> list[str]:
     return [mpiexec, *options, "-n", str(ranks)]
 
 
+def _pass_signals_on(noted: Path) -> None:
+    """Straight to the ranks: Open MPI's launcher would kill them before they have saved."""
+    interrupts = 0
+
+    def send(number: int) -> int:
+        processes = noted.read_text().split() if noted.exists() else []
+        for process in processes:
+            with suppress(ProcessLookupError):
+                os.kill(int(process), number)
+        return len(processes)
+
+    def stop(number: int, _: object) -> None:
+        nonlocal interrupts
+        interrupts += number == signal.SIGINT
+        if interrupts > _PATIENT_INTERRUPTS:
+            sys.exit(128 + number)
+        if not send(number):
+            raise Stopped(f"Stopped by {signal.Signals(number).name}, before any work began.")
+
+    def suspend(*_: object) -> None:
+        send(signal.SIGSTOP)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        send(signal.SIGCONT)
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, stop)
+    signal.signal(signal.SIGTSTP, suspend)
+
+
 def become_launcher(ranks: int, arguments: Sequence[str], module: str = "hpctl") -> NoReturn:
-    """Replace this process with ``ranks`` ranks of ``python -m module arguments``."""
-    command = [*launcher_command(ranks), sys.executable, "-m", module, *arguments]
+    """Run ``ranks`` ranks of ``python -m module``, and exit as they do. None outlives this."""
+    mpiexec, folder = launcher_command(ranks), tempfile.mkdtemp(prefix="hpctl-")
     terminal = {TERMINAL_VARIABLE: "1"} if sys.stderr.isatty() else {}
-    os.execve(command[0], command, {**_SHARING_CORES, **terminal, **os.environ})
+    mark = os.environ.get("HPCTL_STOP_MARK") or f"{folder}/stopped"
+    # Sessions of their own keep the terminal's signals from them.
+    launcher = subprocess.Popen(
+        [*mpiexec, sys.executable, "-S", "-c", _START_RANK, folder, module, *arguments],
+        stdin=subprocess.DEVNULL,
+        env={**_SHARING_CORES, **_QUIET, **terminal, **os.environ, "HPCTL_STOP_MARK": mark},
+        start_new_session=True,
+    )
+    with subprocess.Popen(
+        ["sh", "-c", _CLEAN_UP, folder, str(launcher.pid)],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as cleaner:
+        _pass_signals_on(Path(folder, os.uname().nodename))
+        status = launcher.wait()
+        stopped = status and Path(mark).exists()
+        cleaner.communicate(b"\n")
+    if not stopped and status - 128 in set(signal.Signals):
+        say(f"A rank was ended by {signal.Signals(status - 128).name}.")
+    sys.exit(Stopped.status if stopped else status if status >= 0 else 128 - status)

@@ -11,7 +11,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Interface
 
-from hpctl.parallel.group import Group, SharedError
+from hpctl.errors import UserError
+from hpctl.parallel.group import Group
 
 INTERFACE_VARIABLE = "GLOO_SOCKET_IFNAME"
 _GET_ADDRESS, _GET_MASK = 0x8915, 0x891B  # Linux's SIOCGIFADDR and SIOCGIFNETMASK
@@ -71,13 +72,13 @@ def meeting_point(group: Group) -> tuple[str, str | None]:
     if all(addresses):
         return addresses[0], chosen
     if any(group.gather(chosen)):
-        raise SharedError(
+        raise UserError(
             f"{INTERFACE_VARIABLE} names no interface with an address on "
             f"{hosts[addresses.index(None)]}. Name one that `ip address` lists there, or unset it."
         )
     common = common_network(dict(group.gather([host, interfaces])))
     if not common:
-        raise SharedError(
+        raise UserError(
             f"The name of host {hosts[addresses.index(None)]} resolves to no address that others "
             f"can reach. Set {INTERFACE_VARIABLE} to the interface that joins the hosts."
         )

@@ -43,6 +43,8 @@ def slurm():
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "munge.key").chmod(0o600)
         node.env["SLURM_CONF"] = str(folder / "slurm.conf")
+        # Under srun, the MPICH wheel's UCX transport fails about one start in fifty.
+        node.env["MPIR_CVAR_CH4_NETMOD"] = "ofi"
         log = stack.enter_context((folder / "log").open("w"))
 
         def start(*command):

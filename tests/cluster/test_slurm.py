@@ -2,8 +2,11 @@
 
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+from tests.cluster.holding import hold_training
 from tests.cluster.hosts import wait_for
+from tests.ranks import hpctl_command
 
 HPCTL = [sys.executable, "-m", "hpctl"]
 
@@ -46,3 +49,40 @@ def test_srun_without_pmi_is_refused_and_not_requeued(slurm, config, tmp_path):
 def test_the_schedulers_refusal_is_passed_on(slurm, config, tmp_path):
     done = slurm.run(*HPCTL, "submit", config, "--site", "slurm", "--queue", "none", cwd=tmp_path)
     assert done.returncode == 2 and "invalid partition" in done.stderr
+
+
+def test_a_cancelled_job_saves_and_does_not_come_back(slurm, config, settings, tmp_path):
+    variables, held = hold_training(tmp_path)
+    job = Job(slurm, tmp_path, config, *settings, "--site", "slurm", "-n", 2, env=variables)
+    wait_for(lambda: held.exists() or job.has_ended(), job.log)
+    slurm.must("scancel", job.id)
+    assert job.outcome() == ("CANCELLED", 0)
+    assert "with the work so far saved" in job.log() and "Requeue" not in job.log(), job.log()
+    assert not list(tmp_path.glob(".hpctl-stopped*"))
+
+
+def test_a_study_is_warned_of_its_time_limit_requeues_and_ends_as_if_unbroken(
+    slurm, config, settings, tmp_path
+):
+    (tmp_path / "site.yaml").write_text("base: slurm\nmargin: 5m")
+    variables, held = hold_training(tmp_path)
+    job = Job(slurm, tmp_path, config, *settings, "--site", "site.yaml", "-n", 2, env=variables)
+    wait_for(lambda: held.exists() or job.has_ended(), job.log)
+    # This brings the job within its margin. Slurm looks at that every 30 seconds.
+    slurm.must("scontrol", "update", f"JobId={job.id}", "TimeLimit=5")
+    with ThreadPoolExecutor() as meanwhile:
+        elsewhere = [*settings, "--set", "output=unbroken", "-n", 2]
+        unbroken = meanwhile.submit(hpctl_command, "run", config, *elsewhere, cwd=tmp_path)
+        wait_for(lambda: "Stopped" in job.log() or job.has_ended(), job.log)
+        slurm.must("scontrol", "update", f"JobId={job.id}", "TimeLimit=60")
+    assert unbroken.result().returncode == 0, unbroken.result().stderr
+
+    assert job.outcome() == ("COMPLETED", 1), job.log()
+    assert job.log().count("Stopped by SIGUSR1, with the work so far saved") == 1
+    assert "Requeue 1 of at most 5" in job.log() and "resumed from a checkpoint" in job.log()
+    outputs = ["results.csv", "predictions/*.csv", "models/*/weights.safetensors"]
+    files = [path for pattern in outputs for path in (tmp_path / "unbroken").glob(pattern)]
+    assert len(files) == 5
+    for path in files:
+        resumed = tmp_path / "runs/study" / path.relative_to(tmp_path / "unbroken")
+        assert resumed.read_bytes() == path.read_bytes(), path.name
