@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -10,7 +11,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -34,6 +35,17 @@ def _refuse(launcher: Launcher, problem: str) -> NoReturn:
     if not is_speaker():
         time.sleep(2)  # a launcher ends every rank when one exits, and the speaker may be slower
     raise UserError(f"{problem} {launcher.cure}")
+
+
+def _unlink_shared_memory() -> None:
+    """Once every rank has it open. MPICH 5 leaves it behind when a job is aborted or killed.
+
+    Slurm's job number is in its name, so that job, requeued to the same node, could not start.
+    """
+    with suppress(OSError):
+        mapped = Path("/proc/self/maps").read_text()
+        for name in set(re.findall(r"/dev/shm/mpich_shm_\w+$", mapped, re.MULTILINE)):
+            Path(name).unlink(missing_ok=True)
 
 
 def _join() -> Group:
@@ -64,7 +76,10 @@ def _join() -> Group:
             f"{launcher.kind} started {count} ranks, but {mpi_library()} has each of them alone, "
             "and they would overwrite each other.",
         )
-    return Group(MPI.COMM_WORLD.Dup())
+    world = Group(MPI.COMM_WORLD.Dup())
+    world.barrier()
+    _unlink_shared_memory()
+    return world
 
 
 def mpi_library() -> str:

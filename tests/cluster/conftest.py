@@ -43,8 +43,6 @@ def slurm():
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "munge.key").chmod(0o600)
         node.env["SLURM_CONF"] = str(folder / "slurm.conf")
-        # Under srun, the MPICH wheel's UCX transport fails about one start in fifty.
-        node.env["MPIR_CVAR_CH4_NETMOD"] = "ofi"
         log = stack.enter_context((folder / "log").open("w"))
 
         def start(*command):
@@ -58,7 +56,8 @@ def slurm():
         start("munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files)
         wait_for((folder / "munge.socket").exists, (folder / "log").read_text)
         start("slurmctld", "-D")
-        start("slurmd", "-D")
+        # MPICH names its shared memory by the job's number, which an earlier Slurm has used too.
+        start("unshare", "--mount", "sh", "-c", "mount -t tmpfs none /dev/shm && exec slurmd -D")
         wait_for(lambda: "idle" in node.run("sinfo").stdout, (folder / "log").read_text)
         yield node
         node.must("scancel", "--partition=main")

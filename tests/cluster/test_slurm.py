@@ -1,5 +1,6 @@
 """Jobs on a real Slurm."""
 
+import os
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +50,21 @@ def test_srun_without_pmi_is_refused_and_not_requeued(slurm, config, tmp_path):
 def test_the_schedulers_refusal_is_passed_on(slurm, config, tmp_path):
     done = slurm.run(*HPCTL, "submit", config, "--site", "slurm", "--queue", "none", cwd=tmp_path)
     assert done.returncode == 2 and "invalid partition" in done.stderr
+
+
+def test_a_job_that_stopped_by_aborting_starts_again_on_the_same_node(slurm, tmp_path):
+    """As when a signal comes outside training. srun then reports 137, and only the mark tells."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, signal\n"
+        "if os.environ.get('PMI_RANK') == '1':\n"
+        "    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\n"
+        "    os.kill(os.getpid(), signal.SIGUSR1)"
+    )
+    variables = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    job = Job(slurm, tmp_path, "demo", "--site", "slurm", "-n", 2, "--requeues", 1, env=variables)
+    assert job.outcome() == ("FAILED", 1), job.log()
+    assert job.log().count("Stopped by SIGUSR1") == 2, job.log()
+    assert job["ExitCode"] == "75:0" and "Not finished, after 1 requeues" in job.log()
 
 
 def test_a_cancelled_job_saves_and_does_not_come_back(slurm, config, settings, tmp_path):
