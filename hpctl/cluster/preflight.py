@@ -78,3 +78,16 @@ def check_training(config: Config, ranks: int) -> None:
         say(f"Arm centralized will keep {batch} of {ranks} ranks busy: that is train.batch_size.")
     if not groups:
         say(f"Each registry can keep {batch} ranks busy. List train.order to have that checked.")
+
+
+def check_search(path: Path, overrides: Mapping[str, object], ranks: int) -> None:
+    if not find_spec("optuna"):
+        raise UserError("A search needs Optuna. Install hpctl with its `search` extra.")
+    from hpctl.search.space import Space
+
+    space = Space(path, overrides)
+    team = space.settings.ranks or 1
+    if team > ranks:
+        raise UserError(f"search.ranks is {team}, and the job has only {ranks}. Give -n {team}.")
+    # Where the batch's size is searched, the config's own says nothing of the trials.
+    check_training(space.base, 1 if "train.batch_size" in space.distributions else team)

@@ -10,9 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from hpctl.cluster.durations import parse_duration
-from hpctl.config.load import _parse, validated
+from hpctl.config.load import read_tree, validated
 from hpctl.config.section import Section
-from hpctl.decoding import open_text
 from hpctl.errors import UserError, did_you_mean
 
 _BUILT_IN = Path(__file__).with_name("sites")
@@ -90,12 +89,7 @@ def site_names() -> list[str]:
 
 def _tree(path: Path) -> dict[str, Any]:
     """Directives and setup lines are added to those of the base. Other keys replace its own."""
-    with open_text(path) as file:
-        tree = _parse(file.read(), str(path))
-    if not isinstance(tree, dict):
-        raise UserError(
-            f"{path} holds no keys and values. Start with a line such as `base: slurm`."
-        )
+    tree = read_tree(path, {})
     if "base" not in tree:
         return tree
     name = str(tree.pop("base"))

@@ -8,7 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpctl.cluster.allocation import Allocation, allocate
-from hpctl.cluster.preflight import check_files, check_input, check_output, check_training
+from hpctl.cluster.preflight import (
+    check_files,
+    check_input,
+    check_output,
+    check_search,
+    check_training,
+)
 from hpctl.cluster.script import Task, render_script
 from hpctl.cluster.site import Site
 from hpctl.config.load import load_config
@@ -37,6 +43,8 @@ def _check(command: Command, allocation: Allocation) -> None:
         check_files(config)
         if command.name in _TRAINING:
             check_training(config, allocation.ranks)
+        elif command.name == "search":
+            check_search(command.config, command.overrides, allocation.ranks)
     for path in command.inputs:
         check_input(f"hpctl {command.name}", path)
     if command.output:

@@ -93,6 +93,8 @@ def test_any_command_can_be_a_job(script, config):
     assert f"train {config} --set seed=2\n" in script(
         "train", config, "--site=lsf", "--set", "seed=2"
     )
+    many = ["--nodes", 64, "--set", "train.order=[a,b]", "--set", "job.stage=/no/such/disk"]
+    assert "-m hpctl search" in script("search", config, "--site", "frontier", *many)
     assert "--ntasks-per-node=1\n" in job("synth", "new")
     # These cannot resume, so a signal would only end them early.
     for command in (["doctor"], ["predict", config.parent, config, "--out", "codes.csv"]):
@@ -111,6 +113,8 @@ def test_any_command_can_be_a_job(script, config):
         ("-- predict gone CONFIG --out codes.csv", "gone does not exist"),
         ("-- predict . CONFIG --out /dev/null/codes.csv", "no folder that you may write in"),
         ("-- ring agree CONFIG CONFIG gone.offer", "gone.offer does not exist"),
+        ("search CONFIG --set search.ranks=4", "search.ranks is 4, and the job has only 1"),
+        ("search CONFIG --set search.space.train.sead=[1,2]", "sead"),
         ("-n 2 synth new", "runs as one rank"),
         ("python", "Say what Python is to run"),
         ("python job.py :", "another program"),
