@@ -151,7 +151,7 @@ class Study(Section):
     matrix: bool = False
     """The experiment that trains at each registry alone, and tests at every one."""
     seeds: int = Field(1, ge=1, le=1000)
-    """Train each of those arms with this many seeds, from `seed` up, and report the spread."""
+    """Train each of `study.arms` with this many seeds, from `seed` up, and report the spread."""
     orders: int = Field(1, ge=1, le=1000)
     """Try this many registry orders for each acyclic arm, and keep the best on validation."""
     traced_reports: int = Field(512, ge=0)

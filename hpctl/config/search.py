@@ -47,7 +47,7 @@ class Search(Section):
     space: dict[str, Dimension] = {}
     """By dotted config key, the values to try. By default a few keys that usually matter."""
     arm: str | None = None
-    """The arm that each trial trains. By default the study's only one, or its most private ring."""
+    """The arm that each trial trains. By default a cyclic one of `study.arms`, else the first."""
     metric: Literal["micro_f1", "macro_f1", "loss"] = "micro_f1"
     """A trial's score on validation, as the mean over registries."""
     sampler: Literal["tpe", "gp", "random", "grid"] = "tpe"

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import math
-import shutil
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,30 +14,25 @@ from hpctl.handoff.offers import RingTerms
 from hpctl.handoff.parcel import Parcel, Refused, digest_of, link_to, read_parcel
 from hpctl.handoff.signing import Key
 from hpctl.handoff.turns import turns_along
+from hpctl.handoff.work import Work
 from hpctl.models.base import Model
-from hpctl.parallel.allreduce import choose_backend
-from hpctl.parallel.gradients import open_gradient_sum
 from hpctl.parallel.ring import pack_weights
 from hpctl.storage import (
     atomic,
-    file_digest,
     folder_name,
     partial_path,
     publish,
-    read_json,
-    write_json,
 )
-from hpctl.strategies.executor import fly
 from hpctl.strategies.flights import Trained
 from hpctl.strategies.progress import Turn, share_of_mean
 from hpctl.strategies.routes import plan_routes
-from hpctl.strategies.stops import Stop, blended
+from hpctl.strategies.stops import blended
 from hpctl.study.agreement import Agreement, Offer
 from hpctl.study.audit import Auditor
 from hpctl.study.calibrate import calibrate_arm
 from hpctl.study.evaluate import evaluate
 from hpctl.study.reporting import show_results
-from hpctl.study.train import ArmMaterials, bundle_folder, plan_flight, refuse_failure, store_model
+from hpctl.study.train import ArmMaterials, bundle_folder, store_model
 
 
 class Visit:
@@ -65,10 +57,9 @@ class Visit:
             self._route,
             Agreement(context.problem, context.layout, context.shards_of, offers),
         )
-        self._backend = choose_backend(self._world, context.config.train.allreduce)
+        self._work = Work(context, self._arm, self._materials, self._state.get("optimizer"))
         self._layers = self._route.legs[-1].arrives or None  # those that travel
         self._parcel = Parcel([], {})
-        self._optimizer: bytes | None = None
 
     def _agreed_state(self) -> dict[str, Any]:
         state = self._member.state()
@@ -125,90 +116,12 @@ class Visit:
             )
         return parcel
 
-    def _stored_optimizer(self) -> bytes | None:
-        name = self._state.get("optimizer")
-        if self._optimizer or not name:
-            return self._optimizer
-        path = self._folder.ring / f"optimizer-{name}.safetensors"
-        if file_digest(path) != name:
-            raise UserError(
-                f"{path} is damaged. Restore it: the ring cannot go on exactly without it."
-            )
-        return path.read_bytes()
-
-    def _converge(self, turn: Turn, model: Model) -> dict[str, Any]:
-        context, world = self._context, self._world
-        link = link_to(self._parcel.chain, self._terms)
-        held = self._folder.ring / f"held-{link}"
-
-        def keep(trained: Trained) -> None:
-            with atomic(held / "best.safetensors") as building:
-                building.write_bytes(pack_weights(trained.model.weights()))
-            record = {"loss": trained.validation_loss, "epochs": trained.epochs}
-            write_json(held / "best.json", "ring-state", {"record": record})
-
-        route = replace(self._route, legs=(turn.leg,))
-        flight = replace(
-            plan_flight(context, self._arm, world, self._materials),
-            route=route,
-            folder=held,
-            start=model.weights(),
-            keep=keep,
-            land=lambda failure: refuse_failure(self._arm, failure),
-            traced_reports=0,
-        )
-        with context.watch.saving():
-            fly(
-                context.airfield(context.layout, self._backend), partial(next, iter([flight]), None)
-            )
-        model.adopt(load(world.each((held / "best.safetensors").read_bytes)))
-        return world.from_leader(
-            lambda: dict(read_json(held / "best.json", "ring-state")["record"])
-        )
-
-    def _stop(self, model: Model) -> Stop:
-        config = self._context.config
-        return self._world.each(lambda: Stop(config, self._materials, self._name, model))
-
-    def _train(self, turn: Turn, model: Model) -> dict[str, Any]:
-        """Returns the loss and epochs of a leg that converged here, and nothing for a hop."""
-        if turn.action == "converge":
-            return self._converge(turn, model)
-        stop, record = self._stop(model), partial(self._context.log.record, arm=self._arm)
-        if stored := self._world.each(self._stored_optimizer):
-            stop.trainer.optimizer.restore(load(stored))
-        with open_gradient_sum(self._world, self._backend, model.device) as gradient_sum:
-            stop.hop(turn.schedule, gradient_sum, self._arm, record)
-        self._optimizer = pack_weights(stop.trainer.optimizer.state())
-        return {}
-
-    def _train_once(self, turn: Turn, model: Model) -> dict[str, Any]:
-        """Work is held until it is sent, so that overriding an audit sends what was audited."""
-        held = self._folder.ring / f"held-{link_to(self._parcel.chain, self._terms)}"
-        if self._world.from_leader((held / "turn.json").exists):
-            model.adopt(load((held / "weights.safetensors").read_bytes()))
-            self._optimizer = (held / "optimizer.safetensors").read_bytes() or None
-            return dict(read_json(held / "turn.json", "ring-state")["record"])
-        record = self._train(turn, model)
-
-        def hold() -> None:
-            for name, content in (
-                ("weights", pack_weights(model.weights())),
-                ("optimizer", self._optimizer),
-            ):
-                with atomic(held / f"{name}.safetensors") as building:
-                    building.write_bytes(content or b"")
-            write_json(held / "turn.json", "ring-state", {"record": record})
-
-        self._world.from_leader(hold)
-        return record
-
     def _take(self, turn: Turn) -> dict[str, Any]:
         """Returns what the chain records of the turn."""
         model = self._model(turn.weights)
         if turn.action == "validate":
-            return {"loss": self._stop(model).validate(self._world)["loss"]}
-        record = self._train_once(turn, model)
+            return {"loss": self._work.validate(model)}
+        record = self._work.train(turn, model, link_to(self._parcel.chain, self._terms))
         audit = self._world.from_leader(lambda: self._audit(model, self._model(turn.weights)))
         if not self._route.shared_model:
             self._install(Trained(turn.leg, model, record["epochs"], record["loss"]))
@@ -281,19 +194,9 @@ class Visit:
                         chain, {digest: self._parcel.weights[digest] for digest in turn.needed}
                     ).to_bytes(self._terms)
                 )
-        state = {**self._state, "chain": chain, "next": message}
-        if self._optimizer:
-            state["optimizer"] = digest_of(self._optimizer)
-            with atomic(
-                self._folder.ring / f"optimizer-{state['optimizer']}.safetensors"
-            ) as building:
-                building.write_bytes(self._optimizer)
-        member.store(state)
-        for old in self._folder.ring.glob("optimizer-*"):
-            if str(state.get("optimizer")) not in old.name:
-                old.unlink()
-        for held in self._folder.ring.glob("held-*"):
-            shutil.rmtree(held)
+        optimizer = self._work.store_optimizer()
+        member.store({**self._state, "chain": chain, "next": message, "optimizer": optimizer})
+        self._work.clear()
         return message
 
     def run(self, path: Path | None) -> str:
