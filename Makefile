@@ -3,19 +3,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint horovod docs
+.PHONY: demo test lint horovod gpu docs
 
 demo: .venv/installed
 	$(BIN)/hpctl demo -n 4
 
 test: horovod
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu: .venv/installed-dev
+	$(BIN)/python -m pytest -m gpu
+	$(BIN)/python -m benchmarks
 
 docs: .venv/installed
 	$(BIN)/python docs/write_config_reference.py

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hpctl.cli.common import ConfigPath, Overrides, Ranks, app, on_ranks, parsed
-from hpctl.errors import UserError
 
 _COMMANDS = {
     "prepare": "Write each registry's shards, and report what the vocabularies cover.",
@@ -40,8 +38,6 @@ for _stage, _summary in _COMMANDS.items():
 def search(config: ConfigPath, overrides: Overrides = None, ranks: Ranks = 1) -> None:
     """Search the config's settings on validation reports. It resumes, and can be extended."""
     changes = parsed(overrides)
-    if not find_spec("optuna"):
-        raise UserError("A search needs Optuna. Install hpctl with its `search` extra.")
     with on_ranks(ranks) as world:
         from hpctl.search.run import run_search
 

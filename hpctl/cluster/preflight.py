@@ -81,8 +81,6 @@ def check_training(config: Config, ranks: int) -> None:
 
 
 def check_search(path: Path, overrides: Mapping[str, object], ranks: int) -> None:
-    if not find_spec("optuna"):
-        raise UserError("A search needs Optuna. Install hpctl with its `search` extra.")
     from hpctl.search.space import Space
 
     space = Space(path, overrides)

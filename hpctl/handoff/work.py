@@ -42,7 +42,9 @@ class Work:
         """``optimizer`` is the digest of the state that the last visit left."""
         self._context, self._arm, self._materials = context, arm, materials
         self._world, self._folder = context.world, context.folder.ring
-        self._backend = choose_backend(self._world, context.config.train.allreduce)
+        self._backend = choose_backend(
+            self._world, context.config.train.allreduce, context.device.type
+        )
         self._stored, self._optimizer = optimizer, b""
 
     def _stop(self, model: Model) -> Stop:

@@ -97,6 +97,13 @@ def threads_may_call_mpi() -> bool:
     return MPI.Query_thread() == MPI.THREAD_MULTIPLE
 
 
+def leave_stop_mark() -> None:
+    """Tell the job script to requeue. Launchers do not all pass an exit status on."""
+    if mark := os.environ.get("HPCTL_STOP_MARK"):
+        with suppress(OSError):
+            Path(mark).touch()
+
+
 def _abort(world: Group, notices: Group, message: str, status: int) -> NoReturn:
     """End the job. Of ranks that fail at about the same time, only the first speaks."""
     from mpi4py import MPI
@@ -158,8 +165,7 @@ def job() -> Iterator[Group]:
     except UserError as error:
         _abort(world, notices, f"error: {error}", error.status)
     except _Signalled as name:
-        if mark := os.environ.get("HPCTL_STOP_MARK"):
-            Path(mark).touch()
+        leave_stop_mark()
         _abort(world, notices, f"Stopped by {name}. Run the same command again.", Stopped.status)
     except BaseException:
         _abort(world, notices, f"Rank {world.rank} failed:\n{traceback.format_exc()}", 1)

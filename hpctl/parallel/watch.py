@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 
@@ -17,6 +17,7 @@ from hpctl.config.job import Job
 from hpctl.errors import Stopped, UserError
 from hpctl.events import say
 from hpctl.parallel.group import Group, SharedError
+from hpctl.parallel.job import leave_stop_mark
 from hpctl.parallel.post import Post, open_post
 
 _SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
@@ -41,13 +42,6 @@ def _deadline(settings: Job) -> float:
         return min(float(given), time.time() + 60 * (settings.max_minutes or float("inf")))
     except ValueError:
         raise UserError("HPCTL_DEADLINE must be a Unix time, as `date +%s` prints it.") from None
-
-
-def _leave_mark() -> None:
-    """Tell the job script to requeue. Launchers do not all pass an exit status on."""
-    if mark := os.environ.get("HPCTL_STOP_MARK"):
-        with suppress(OSError):
-            Path(mark).touch()
 
 
 def _own_code(frame: FrameType | None) -> str | None:
@@ -91,7 +85,7 @@ class Watch:
         self._world.barrier()
         yield
         if reason := next(filter(None, self._world.gather(self.reason)), None):
-            _leave_mark()
+            leave_stop_mark()
             raise SharedStop(f"Stopped by {reason}, with the work so far saved. {_AGAIN}")
         self._saving = False
         if self.reason:
@@ -102,7 +96,7 @@ class Watch:
         self._on_stall(rank, f"Rank {rank} on {self._hosts[rank]} {how} for {minutes:g} minutes.")
         if self._settings.on_stall == "end":
             say(f"Ending the job, as job.on_stall asks. {_AGAIN}")
-            _leave_mark()
+            leave_stop_mark()
             self._world.abort(Stopped.status)
 
     def _keep_watch(self) -> None:
@@ -148,7 +142,7 @@ class Watch:
             thread.start()
             yield
         except _Interrupt:
-            _leave_mark()
+            leave_stop_mark()
             raise Stopped(f"Stopped by {self.reason}. Finished work is kept. {_AGAIN}") from None
         finally:
             self._saving = True

@@ -43,7 +43,7 @@ def _name(context: Context, space: Space) -> str:
 
 def run_search(world: Group, path: Path, overrides: Mapping[str, object]) -> None:
     space = world.each(lambda: Space(path, overrides))
-    backend = choose_backend(world, space.base.train.allreduce)
+    backend = choose_backend(world, space.base.train.allreduce, space.base.train.device)
     with open_context(space.base, world) as context:
         cache_features(context)
         ranks, journal = _own_team(context, space), context.folder.search / "journal.log"

@@ -51,7 +51,8 @@ def run_stages(
 ) -> Path:
     """Shards are prepared, or checked, whatever the stages. Returns the run's folder."""
     config = world.each(lambda: load_config(path, overrides))
-    backend = choose_backend(world, config.train.allreduce) if "train" in stages else ""
+    train = config.train
+    backend = choose_backend(world, train.allreduce, train.device) if "train" in stages else ""
     with open_context(config, world) as context:
         if "prepare" in stages:
             report_coverage(context)
