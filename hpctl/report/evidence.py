@@ -158,5 +158,6 @@ class Evidence:
         return self._gaps.get((arm, baseline, registry, self.overall, metric))
 
     def tasks_with(self, metric: str) -> list[str]:
-        scored = (each.task for each in self.results if each.metric == metric)
-        return [task for task in dict.fromkeys(scored) if task != self.overall]
+        scored = [each.task for each in self.results if each.metric == metric]
+        ordered = dict.fromkeys([*self.config.data.tasks, *scored])
+        return [task for task in ordered if task in scored and task != self.overall]

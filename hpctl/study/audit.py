@@ -219,6 +219,8 @@ def audit_arm(context: Context, arm: str) -> dict[str, list[Finding]]:
     if stored:
         found = stored
     else:
+        if world.is_leader:
+            say(f"{arm}: auditing it at each registry, for the report")
         own = layout.own if layout.group.is_leader else []
         shares = world.gather({name: attempt(name) for name in own})
         found = dict(sorted(entry for share in shares for entry in share.items()))

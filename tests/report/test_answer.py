@@ -95,3 +95,11 @@ def test_a_hand_off_s_page_claims_nothing_of_the_other_registries():
     text = " ".join(b for section in page.sections for b in section.blocks if isinstance(b, str))
     assert page.headline.startswith(f"The arm ring-{RING} scored 0.800")
     assert "hpctl ring offer" in text and "all registries" not in text
+
+
+@pytest.mark.parametrize("others, warned", [(3, True), (10, False)])
+def test_a_task_of_nearly_one_class_comes_with_a_warning(others, warned):
+    evidence = invent(THREE)
+    held = {**evidence.holdings["east"], "labels": {"site": {"a": 400 - others, "b": others}}}
+    opening = study_page(replace(evidence, holdings={"east": held, "west": held})).sections[0]
+    assert ("In site, one class has over 99%" in opening.blocks[-1]) == warned

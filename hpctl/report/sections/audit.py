@@ -81,8 +81,9 @@ def blocks(evidence: Evidence) -> Iterator[Block]:
             if failed
             else f"`{arm}` failed no check that was run. "
         )
-        + "A pass is evidence, not proof: a stronger attack may learn more. The details are for "
-        "the privacy officer, in the run's `audits/` folder."
+        + "A check also fails if it cannot be made, as when the config names no identifiers. A "
+        "pass is evidence, not proof: a stronger attack may learn more. The details are for the "
+        "privacy officer, in the run's `audits/` folder."
     )
     yield _verdicts(evidence)
     yield _membership(evidence)

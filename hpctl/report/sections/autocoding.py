@@ -59,7 +59,8 @@ def blocks(evidence: Evidence) -> Iterator[Block]:
             "autocoding",
             "Accuracy against the share autocoded",
             "All test reports together. The dashed line is the target, and a marker is where the "
-            "stored thresholds fall. Each panel has its own scale.",
+            "stored thresholds fall: off the line, if each registry has its own. Each panel has "
+            "its own scale.",
             panels_height(len(tasks)),
             partial(_draw, evidence=evidence, arms=arms, tasks=tasks),
         )

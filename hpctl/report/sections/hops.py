@@ -7,6 +7,8 @@ from functools import partial
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from hpctl.report.blocks import Block, Figure
 from hpctl.report.charts import legend, panels, panels_height
 from hpctl.report.evidence import Evidence, Row
@@ -14,6 +16,7 @@ from hpctl.report.style import look
 from hpctl.report.wording import capital
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure as Canvas
 
 # An arm, and the rows of one of its models.
@@ -28,6 +31,15 @@ def _split(rows: Iterable[Row], column: str) -> dict[object, list[Row]]:
     return parts
 
 
+def _look_past_the_start(chart: Axes) -> None:
+    """The first twentieth of a line is so steep that it would flatten the rest."""
+    lines = [np.asarray(line.get_ydata()) for line in chart.get_lines()]
+    later = np.concatenate([values[len(values) // 20 :] for values in lines])
+    later = later[np.isfinite(later)]
+    if len(later) and (margin := 0.06 * np.ptp(later)):
+        chart.set_ylim(later.min() - margin, later.max() + margin)
+
+
 def _draw_means(canvas: Canvas, lines: Sequence[Line], clock: str, metric: str) -> None:
     for number, (column, name) in enumerate({"loss": "loss", "micro_f1": metric}.items()):
         chart = canvas.add_subplot(1, 2, number + 1, title=capital(name), xlabel=capital(clock))
@@ -35,6 +47,7 @@ def _draw_means(canvas: Canvas, lines: Sequence[Line], clock: str, metric: str) 
             steps, (colour, marker) = _split(rows, clock).values(), look(arm)
             times, means = ([fmean(r[key] for r in s) for s in steps] for key in (clock, column))
             chart.plot(times, means, color=colour, marker=marker, markevery=[-1], linewidth=1.1)
+        _look_past_the_start(chart)
         chart.locator_params(axis="x", integer=True, nbins=6)
         chart.locator_params(axis="y", nbins=6)
         chart.grid(axis="y")
@@ -56,6 +69,7 @@ def _draw_registries(
                 markersize=3 if len(home) < 30 else 1.8,
                 markevery=home,
             )
+        _look_past_the_start(chart)
         chart.locator_params(axis="x", integer=True)
     legend(canvas, dict(lines), line=True)
 
@@ -74,14 +88,16 @@ def _by_hop(evidence: Evidence, metric: str) -> Iterator[Block]:
         "loss-by-hop",
         "Validation loss by hop",
         "The mean over registries, each on a fixed sample of its validation reports. A marker "
-        "shows where training stopped; the model that is kept may be from an earlier hop.",
+        "shows where training stopped; the model that is kept may be from an earlier hop. The "
+        "first hops may lie off the scale.",
         3.0,
         partial(_draw_means, lines=lines, clock="hop", metric=metric),
     )
     # One arm of each kind, with the headline's vocabulary where there is a choice.
     words = evidence.routes[evidence.headline].vocabulary if evidence.headline else None
     ranked = sorted(lines, key=lambda line: evidence.routes[line[0]].vocabulary == words)
-    chosen = list({arm.rpartition("-")[0]: (arm, rows) for arm, rows in ranked}.values())
+    kinds = {arm.rpartition("-")[0]: arm for arm, _ in ranked}
+    chosen = [line for line in lines if line[0] in kinds.values()]
     seen = _split(evidence.trace, "registry")
     if names := [name for name in evidence.largest(_MOST_PANELS) if name in seen]:
         yield Figure(

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from hpctl.config.section import POOLED
 from hpctl.report.answer import contender, gains
 from hpctl.report.blocks import Block, decimal
-from hpctl.report.evidence import ALONE, POOLING, Evidence
+from hpctl.report.evidence import ALONE, POOLING, Evidence, pooled_labels
 from hpctl.report.sections.common import MOST_ROWS, dot_figure
 from hpctl.report.wording import capital, counted, extent, listed, scope
+
+_LOPSIDED = 0.99
 
 
 def _levels(evidence: Evidence, arm: str) -> Iterator[str]:
@@ -94,6 +96,15 @@ def _reading(evidence: Evidence) -> Iterator[str]:
         )
         if len(tasks := evidence.config.data.tasks) > 1:
             yield f"Both are means over {len(tasks)} tasks."
+        if lopsided := [
+            task
+            for task, cases in pooled_labels(evidence.holdings).items()
+            if len(cases) > 1 and max(cases.values()) > _LOPSIDED * cases.total()
+        ]:
+            yield (
+                f"In {listed(lopsided)}, one class has over {_LOPSIDED:.0%} of the cases, so a "
+                "single report can swing macro F1."
+            )
     else:
         yield "Span F1 counts a span as right only if its type and both its ends are."
     yield (

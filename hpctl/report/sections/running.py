@@ -30,6 +30,7 @@ def _draw_times(canvas: Canvas, seconds: Mapping[str, float]) -> None:
     bars = chart.barh(range(len(seconds)), list(seconds.values()), 0.68, color=colours)
     chart.bar_label(bars, [f"{each:,.{int(each < 100)}f}" for each in seconds.values()], padding=3)
     chart.margins(x=0.08)
+    chart.xaxis.set_major_formatter("{x:,g}")
 
 
 def _draw_uses(canvas: Canvas, uses: Mapping[str, Sequence[float]]) -> None:
