@@ -14,12 +14,17 @@ class UserError(Exception):
     """
 
     status = 2  # the command's exit status
+    is_transient = False  # the machine's fault, so the same work may succeed later
 
 
 class Stopped(UserError):
     """The job was asked to stop, and the same command continues it."""
 
     status = 75  # EX_TEMPFAIL
+
+
+class CannotWrite(UserError):
+    is_transient = True
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

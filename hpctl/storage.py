@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
 
-from hpctl.errors import UserError
+from hpctl.errors import CannotWrite, UserError
 
 # The newest version of each stored format. docs/formats.md describes them.
 FORMAT_VERSIONS = {
@@ -70,7 +70,7 @@ def writing(path: Path) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror or 'the write failed'}.") from None
+        raise CannotWrite(f"Cannot write {path}: {error.strerror or 'the write failed'}.") from None
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from hpctl.config.section import Section
 
 class Job(Section):
     in_flight: PositiveInt | None = None
-    """The most models in flight at once. By default two for each group of ranks, if several."""
+    """The most models in flight at once. By default one a group of ranks, and up to 4 spare."""
     checkpoint_minutes: float = Field(1, ge=0)
     """The time between checkpoints. It grows if saving would take over a twentieth of it."""
     max_minutes: float | None = Field(None, gt=0)

@@ -257,6 +257,8 @@ class Config(Section):
             return self
         if not self.data.tasks:
             raise ValueError("train.privacy is for the classifier")
+        if self.study.orders > 1:
+            raise ValueError("train.privacy cannot vouch for a choice among study.orders")
         if self.train.start_from:
             raise ValueError("train.privacy cannot vouch for the model in train.start_from")
         if (

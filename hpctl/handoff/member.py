@@ -132,6 +132,10 @@ def open_member(world: Group, path: Path, overrides: Mapping[str, object]) -> It
         raise SharedError(
             "A ring by hand-off runs one arm that travels. Set study.arms to, say, [cyclic-public]."
         )
+    if config.study.seeds > 1 or config.study.orders > 1:
+        raise SharedError(
+            "A ring by hand-off trains one model. Remove study.seeds and study.orders."
+        )
     alone = config.model_copy(update={"train": config.train.model_copy(update={"order": []})})
     with open_context(alone, world) as context:
         if len(context.layout.registries) > 1:

@@ -33,6 +33,7 @@ def new_model(settings: ModelSection, terms: Terms, seed: int) -> Model:
 
 def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> None:
     """``training`` says how the model came about. It travels with the model."""
+    shutil.rmtree(folder, ignore_errors=True)  # an attempt that was cut short
     labels = {"labels": model.terms.labels, "spellings": model.terms.spellings}
     contents = {
         _WEIGHTS: save({name: tensor.cpu() for name, tensor in model.state_dict().items()}),

@@ -145,12 +145,12 @@ class Group:
         try:
             outcome: dict[str, Any] = {"result": work()}
         except UserError as error:
-            outcome = {"error": str(error), "status": error.status}
+            outcome = {"error": str(error), "status": error.status, "transient": error.is_transient}
         outcomes = self.gather(outcome)
         for each in outcomes:
             if "error" in each:
                 shared = SharedError(each["error"])
-                shared.status = each["status"]
+                shared.status, shared.is_transient = each["status"], each["transient"]
                 raise shared
         return [each["result"] for each in outcomes]
 

@@ -25,6 +25,10 @@ from hpctl.streams import stream_key
 _MOST_DEATHS = 3
 
 
+def _deaths(trial: Trial) -> int:
+    return int(trial.user_attrs.get("open_in_jobs", 0))
+
+
 class _NoLock:
     """The run's claim already ensures one writer, and a killed job would leave a lock behind."""
 
@@ -83,6 +87,10 @@ class Coordinator:
         self._left = [
             Trial(self.study, t._trial_id) for t in trials if t.state == TrialState.RUNNING
         ]
+        self._reached = {
+            t.number: t.last_step or 0 for t in trials if t.state == TrialState.RUNNING
+        }
+        self._suspect: int | None = None
         self._running: dict[int, Trial] = {}
         own = space.own_params()
         if own and not trials and self._settings.sampler != "grid":
@@ -111,24 +119,40 @@ class Coordinator:
                 trial.suggest_float(key, each.low, each.high, step=each.step, log=each.log)
         return trial.params
 
+    def _count_against(self, trial: Trial, deaths: int) -> None:
+        """The count as it will stand if this job dies."""
+        trial.set_user_attr("open_in_jobs", deaths)
+        if deaths == _MOST_DEATHS:
+            self._suspect = trial.number
+        elif self._suspect == trial.number:
+            self._suspect = None
+
     def ask(self) -> tuple[int, Params] | None:
         """A trial's number and values. Those that an earlier job left unfinished come first."""
-        while self._left and self._left[0].user_attrs.get("open_in_jobs", 0) >= _MOST_DEATHS:
-            trial = self._left.pop(0)
-            self._running[trial.number] = trial
-            self.tell(trial.number, None, f"its job died {_MOST_DEATHS} times while it ran")
-        minutes = (time.monotonic() - self._started) / 60
-        is_spent = self._states.total() + len(self._running) >= self._limit
-        if not self._left and (is_spent or minutes > (self._settings.minutes or math.inf)):
-            return None
-        trial = self._left.pop(0) if self._left else self.study.ask()
-        trial.set_user_attr("open_in_jobs", trial.user_attrs.get("open_in_jobs", 0) + 1)
+        for fatal in [each for each in self._left if _deaths(each) >= _MOST_DEATHS]:
+            self._left.remove(fatal)
+            self._running[fatal.number] = fatal
+            self.tell(fatal.number, None, f"its job died {_MOST_DEATHS} times while it ran")
+        # A last chance is given to one at a time, so that only the trial at fault is blamed.
+        ready = (t for t in self._left if self._suspect is None or _deaths(t) < _MOST_DEATHS - 1)
+        if trial := next(ready, None):
+            self._left.remove(trial)
+        else:
+            begun = self._states.total() + len(self._running) + len(self._left)
+            minutes = (time.monotonic() - self._started) / 60
+            if begun >= self._limit or minutes > (self._settings.minutes or math.inf):
+                return None
+            trial = self.study.ask()
+        self._count_against(trial, _deaths(trial) + 1)
         self._running[trial.number] = trial
         return trial.number, self._suggest(trial)
 
     def report(self, number: int, epoch: int, value: float) -> bool:
         """Whether the trial should go on. The config as given always does, to be compared with."""
         trial = self._running[number]
+        if epoch > self._reached.get(number, epoch):  # further than in any job that died
+            del self._reached[number]
+            self._count_against(trial, 1)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The reported value is ignored")  # after a resume
             trial.report(value, epoch)
@@ -145,6 +169,7 @@ class Coordinator:
         elif failure:
             state, outcome = TrialState.FAIL, f"failed: {failure}"
             trial.set_user_attr("failure", failure)
+        self._suspect = None if self._suspect == number else self._suspect
         self.study.tell(trial, value, state)
         self.study.set_user_attr("seconds", time.monotonic() - self._started)
         self._states[state] += 1
@@ -160,5 +185,5 @@ class Coordinator:
     def close(self) -> None:
         """The job ends in good order, so no trial that is still running is to blame."""
         for trial in self._running.values():
-            trial.set_user_attr("open_in_jobs", 0)
+            self._count_against(trial, 0)
         self.study.set_user_attr("seconds", time.monotonic() - self._started)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hpctl.errors import UserError
+from hpctl.errors import CannotWrite, UserError
 from hpctl.parallel.group import Group
 from hpctl.parallel.post import Post, open_post
 from hpctl.search.coordinator import Coordinator
@@ -22,7 +22,7 @@ class Line:
             try:
                 return getattr(self._coordinator, method)(*arguments)
             except OSError as error:
-                raise UserError(f"Cannot write the search's journal: {error.strerror}.") from None
+                raise CannotWrite(f"Cannot write the search's journal: {error.strerror}.") from None
 
     def serve(self) -> None:
         while (letter := self._post.take(None)) and letter.head:
@@ -39,7 +39,7 @@ class Line:
         letter = self._post.take(None)
         assert letter
         if "error" in letter.head:
-            raise UserError(letter.head["error"])
+            raise CannotWrite(letter.head["error"])
         return letter.head["result"]
 
 

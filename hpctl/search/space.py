@@ -25,7 +25,15 @@ Params = Mapping[str, Any]
 
 _MOST_GRID_POINTS = 1_000_000
 _RINGS = ("cyclic-public", "cyclic-fixed", "cyclic-corpus")
-_FIXED = ("train.allreduce", "train.device", "train.threads", "model.name")
+_FIXED = (
+    "train.allreduce",
+    "train.device",
+    "train.threads",
+    "model.name",
+    "data.split",
+    "data.columns.split",
+)
+_SECTIONS = ("seed", "data", "vocabulary", "model", "train")
 _USUAL: dict[str, dict[str, Dimension]] = {
     "mtcnn": {
         "model.dropout": Dimension(low=0.2, high=0.7),
@@ -98,16 +106,10 @@ class Space:
             raise UserError(f"{self._path}: search.space, at {key} = {value}: {cause}") from None
 
     def _distribution(self, key: str, dimension: Dimension) -> BaseDistribution:
-        if key in _FIXED or key.partition(".")[0] not in (
-            "seed",
-            "data",
-            "vocabulary",
-            "model",
-            "train",
-        ):
+        if key.startswith(_FIXED) or key.partition(".")[0] not in _SECTIONS:
             raise UserError(
                 f"search.space: {key} cannot vary between trials. Search keys that decide a model, "
-                "under data, vocabulary, model or train."
+                "under data, vocabulary, model or train, and leave the splits as they are."
             )
         if dimension.choices:
             choices = [_as_choice(self._typed(key, each)) for each in dimension.choices]

@@ -12,6 +12,7 @@ from hpctl.parallel.ring import pack_sets, unpack_sets
 from hpctl.strategies.flights import Baton, Flight
 from hpctl.strategies.pilot import Probe
 
+_MOST_PROBES = 8
 _CALL = {"kind": "call"}
 
 
@@ -43,6 +44,12 @@ class Dispatch:
             else:
                 self._letters.append(letter)
         return self._called
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether so many probes wait, each with a model's weights, that they must come first."""
+        unsorted = sum(letter.head["kind"] == "probe" for letter in self._letters)
+        return len(self.probes) + unsorted >= _MOST_PROBES
 
     @property
     def has_work(self) -> bool:

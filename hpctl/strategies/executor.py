@@ -52,11 +52,11 @@ class _Executor:
         self._flights: dict[str, Flight] = {}
         self._pilots: dict[str, Pilot] = {}
         self._checkpoints: dict[str, Checkpoints] = {}
-        self._failures: dict[str, str] = {}
+        self._failures: dict[str, tuple[str, bool]] = {}  # why, and whether it is transient
         self._dispatch = Dispatch(field.layout, post, self._flights)
         groups = len(set(field.layout.ranks_of.values()))
-        # With a spare model for each group, an uneven hop does not leave the next group waiting.
-        self._room = field.settings.in_flight or (2 * groups if groups > 1 else 1)
+        # With spare models, an uneven hop does not leave the next group waiting.
+        self._room = field.settings.in_flight or (groups + min(groups, 4) if groups > 1 else 1)
         self._threads, self._has_worked = 1, False
         self._save_at = time.monotonic() + 60 * field.settings.checkpoint_minutes
         self._recorded = CLOCK.read()
@@ -70,7 +70,7 @@ class _Executor:
 
     def _pause_after_step(self) -> bool:
         self._has_worked = True
-        return self._group.is_leader and self._pause()
+        return self._group.is_leader and (self._pause() or self._dispatch.is_behind)
 
     @contextmanager
     def _working_on(self, flight: Flight) -> Iterator[Pilot]:
@@ -80,7 +80,7 @@ class _Executor:
             with CLOCK.charging("compute"), Failed.on_lack_of_memory() if alone else nullcontext():
                 yield pilot
         except SharedError as error:  # by the group
-            self._failures[flight.name] = str(error)
+            self._failures[flight.name] = str(error), error.is_transient
         pilot.seconds += time.monotonic() - start
 
     def _score_probes(self) -> None:
@@ -110,7 +110,7 @@ class _Executor:
                     self._pause(timeout_s=0.05)
             if dispatch.sort_letters():
                 return
-            if dispatch.batons:
+            if dispatch.batons and not dispatch.is_behind:
                 self._take_turn(dispatch.batons.popleft())
             self._score_probes()
 
@@ -136,7 +136,10 @@ class _Executor:
             del self._pilots[flight.name], self._checkpoints[flight.name]
             self._dispatch.drop(flight)
         for flight in sorted(flights, key=lambda flight: flight.name in failures):
-            flight.land(failures.get(flight.name))
+            failure, is_transient = failures.get(flight.name, (None, False))
+            if is_transient:  # its checkpoints stay, for the next job
+                raise SharedError(failure)
+            flight.land(failure)
 
     def _admit(self, flight: Flight) -> None:
         field, own = self._field, self._field.layout.own

@@ -137,7 +137,7 @@ def _rows_by_manifest(by_rule: bool, least: int) -> Finding:
 
 def _on_its_own_reports(context: Context, bundle: Path, membership: Finding) -> Finding:
     """The attack means nothing unless the config's training cases are those of the model."""
-    reports = context.folder.reports_of(weights_digest(bundle))
+    reports = context.folder.noted(weights_digest(bundle))
     if reports == context.prepared.digest or membership.status == "fail":
         return membership
     if reports:

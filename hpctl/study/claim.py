@@ -65,6 +65,8 @@ def holder_of(folder: Path, wait: bool = False) -> str | None:
     claim, locked = _content(path), _is_locked(path)
     job = f", job {claim['job']}" if claim.get("job") else ""
     holder = f"process {claim.get('process', '?')} on {claim.get('host', 'another host')}{job}"
+    if _latest(folder) != path:  # it has changed hands
+        return holder_of(folder, wait)
     if claim.get("ended") or (locked is False and claim.get("host") == socket.gethostname()):
         return None
     if locked:
@@ -92,6 +94,10 @@ class Claim:
             if not (holder := holder_of(self._folder, wait=True)):
                 self._folder.mkdir(exist_ok=True)
                 file = path.open("xb", buffering=0)
+                if _latest(self._folder) != path:  # that number was used while this job looked
+                    file.close()
+                    path.unlink()
+                    raise FileExistsError
         except FileExistsError:
             holder = "one that has just started"
         except OSError as error:

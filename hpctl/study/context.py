@@ -10,6 +10,7 @@ from typing import Any
 from hpctl.config.schema import Config
 from hpctl.errors import UserError
 from hpctl.events import EventLog
+from hpctl.kernels.choice import choose_kernel
 from hpctl.models.bundle import weights_digest
 from hpctl.parallel.group import Group
 from hpctl.parallel.layout import Layout
@@ -64,7 +65,9 @@ class Context:
         """``all_at_work`` if ranks outside ``layout`` are training too."""
 
         def threads(many_flights: bool) -> int:
-            return self.threads(all_at_work or many_flights)
+            # Only numba's results are the same on any number of threads.
+            is_free = choose_kernel(self.config.model, self.device)["name"] == "numba"
+            return self.threads(all_at_work or many_flights or not is_free)
 
         return Airfield(
             layout, backend, self.device, self.log, self.watch, self.config.job, threads

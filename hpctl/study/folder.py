@@ -10,7 +10,15 @@ from typing import Any
 
 from hpctl.errors import UserError
 from hpctl.events import say
-from hpctl.storage import folder_name, partial_path, read_json, write_json
+from hpctl.storage import (
+    folder_name,
+    link_or_copy,
+    partial_path,
+    publish,
+    read_json,
+    write_json,
+    writing,
+)
 
 
 class RunFolder:
@@ -85,13 +93,21 @@ class RunFolder:
     def stamp(self, output: Path, inputs: str, **details: object) -> None:
         write_json(self._stamp(output), "stamp", {"inputs": inputs, "details": details})
 
-    def note_reports(self, weights: str, reports: str) -> None:
-        """Remember, by their digests, which reports these weights were trained on."""
-        self.stamp(self.root / "weights" / weights, reports)
+    def note(self, key: str, digest: str) -> None:
+        """Remember a digest, such as that of the reports that some weights were trained on."""
+        self.stamp(self.root / "notes" / key, digest)
 
-    def reports_of(self, weights: str) -> str | None:
-        stamp = self._stamp(self.root / "weights" / weights)
+    def noted(self, key: str) -> str | None:
+        stamp = self._stamp(self.root / "notes" / key)
         return read_json(stamp, "stamp")["inputs"] if stamp.exists() else None
+
+    def install(self, bundles: Path, output: Path, inputs: str) -> None:
+        """Make a copy of ``bundles`` the finished ``output``."""
+        self.make_way(output)
+        with writing(output):
+            shutil.copytree(bundles, partial_path(output), copy_function=link_or_copy)
+            publish(output)
+        self.stamp(output, inputs)
 
     def make_way(self, output: Path) -> None:
         """Clear an interrupted attempt at ``output``, and move finished work aside."""

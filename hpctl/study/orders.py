@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 
 from hpctl.models.base import Scores
 from hpctl.models.bundle import load_bundle
 from hpctl.shards.examples import Reports
-from hpctl.storage import link_or_copy, partial_path, publish, write_csv, writing
+from hpctl.storage import write_csv
 from hpctl.strategies.routes import Route
 from hpctl.study.context import Context
 from hpctl.study.train import bundle_folder
-from hpctl.training.loop import validation_scores
+from hpctl.training.loop import Failed, validation_scores
 
 
 def validate_bundles(context: Context, arm_folder: Path, route: Route) -> dict[str, Scores]:
     """Each registry's scores for the bundle that serves it. Its reports stay with its own ranks."""
     layout = context.layout
 
+    @Failed.on_lack_of_memory()
     def own() -> dict[str, Scores]:
         scores = {}
         for name in layout.own:
@@ -40,12 +40,8 @@ def _choose(context: Context, arm: str) -> None:
     best = min(losses, key=losses.__getitem__)
 
     def adopt() -> None:
-        folder.make_way(output)
-        with writing(output):
-            shutil.copytree(folder.model(best), partial_path(output), copy_function=link_or_copy)
-            publish(output)
         folder.stamp(folder.choice(arm), context.model_digest(arm), losses=losses, chosen=best)
-        folder.stamp(output, context.model_digest(arm))
+        folder.install(folder.model(best), output, context.model_digest(arm))
         order = ", ".join(leg.hops[0] for leg in context.routes[best].legs)
         message = f"{arm}: of {len(losses)} orders, the best on validation is {order}"
         context.log.record("chosen", message, arm=arm, chosen=best)
@@ -76,5 +72,7 @@ def choose_orders(context: Context) -> dict[str, str]:
         for name, loss in each["losses"].items()
     ]
     header = ["arm", "tried_as", "order", "validation_loss", "chosen"]
-    world.from_leader(lambda: write_csv(folder.orders, header, rows) if rows else None)
+    world.from_leader(
+        lambda: write_csv(folder.orders, header, rows) if rows else folder.make_way(folder.orders)
+    )
     return {arm: each["chosen"] for arm, each in choices.items()}

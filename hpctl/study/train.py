@@ -16,7 +16,7 @@ from hpctl.models.bundle import load_bundle, new_model, save_bundle, weights_dig
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import Layout
 from hpctl.shards.examples import Examples, Reports
-from hpctl.storage import folder_name, link_or_copy, partial_path, publish, writing
+from hpctl.storage import folder_name
 from hpctl.strategies.executor import Airfield, fly
 from hpctl.strategies.flights import Flight, Trained
 from hpctl.strategies.routes import Route
@@ -97,9 +97,8 @@ def store_model(
         "validation_loss": trained.validation_loss,
     }
     bundle = bundle_folder(building, route, registry)
-    shutil.rmtree(bundle, ignore_errors=True)
     save_bundle(bundle, trained.model, {**training, **more})
-    context.folder.note_reports(weights_digest(bundle), context.prepared.digest)
+    context.folder.note(weights_digest(bundle), context.prepared.digest)
 
 
 def refuse_failure(arm: str, failure: str | None) -> None:
@@ -119,11 +118,7 @@ def plan_flight(
         store_model(context, arm, folder / BUNDLES, trained, trained.leg.hops[0])
 
     def publish_bundles() -> None:
-        context.folder.make_way(output)
-        with writing(output):
-            shutil.copytree(folder / BUNDLES, partial_path(output), copy_function=link_or_copy)
-            publish(output)
-        context.folder.stamp(output, digest)
+        context.folder.install(folder / BUNDLES, output, digest)
         shutil.rmtree(folder)
         seconds = round(time.monotonic() - start, 1)
         record("trained", f"{arm}: trained in {seconds} s", seconds=seconds)

@@ -27,7 +27,7 @@ from hpctl.training.prefetch import prefetching
 _SCORING_BATCH = 128
 # Reading a loss makes the host wait for a GPU, so this many are read at once.
 _LOSSES_AT_ONCE = 64
-_OUT_OF_MEMORY = "out of memory. Lower train.batch_size or the model's sizes."
+_OUT_OF_MEMORY = "out of memory. Lower train.batch_size, job.in_flight or the model's sizes."
 
 
 class Failed(SharedError):
@@ -90,28 +90,41 @@ class Trainer:
         """
         group, taken = gradient_sum.group, 0
         losses: dict[int, Tensor] = {}
+        lacks_memory = False
+
+        @contextmanager
+        def within_memory() -> Iterator[None]:
+            nonlocal lacks_memory
+            try:
+                with Failed.on_lack_of_memory(), CLOCK.charging("compute"):
+                    yield
+            except Failed:
+                lacks_memory = True
+
+        def agreed(wish: bool) -> bool:
+            """Whether any rank has the wish. All fail together if one lacked memory."""
+            flags = group.concatenate(np.array([[lacks_memory, wish]], np.uint8)).max(axis=0)
+            if flags[0]:
+                raise Failed(_OUT_OF_MEMORY)
+            return bool(flags[1])
+
         with prefetching(partial(self._stage, group), self._steps_ahead) as inputs:
             for step in steps:
                 for parameter in self._parameters:
                     parameter.grad = None
-                try:
-                    with Failed.on_lack_of_memory(), CLOCK.charging("compute"):
-                        losses[step] = self._backward(step, inputs, group)
-                except Failed:
-                    pass
+                with within_memory():
+                    losses[step] = self._backward(step, inputs, group)
                 with CLOCK.charging("communication"):
-                    flags = np.array([[step not in losses, pause()]], np.uint8)
-                    failed, paused = group.concatenate(flags).max(axis=0)
-                    if failed:
-                        raise Failed(_OUT_OF_MEMORY)
+                    paused = agreed(pause())
                     gradient_sum(self._parameters)
-                with CLOCK.charging("compute"):
+                with within_memory():
                     self._update(rate)
                 taken += 1
                 if len(losses) == _LOSSES_AT_ONCE:
                     self._check(losses, group)
                 if paused:
                     break
+        agreed(False)
         self._check(losses, group)
         return taken
 

@@ -29,6 +29,8 @@ rank, calls = MPI.COMM_WORLD.rank, Counter()
 
 def strike():
     Path(note).write_text(json.dumps({"time": time.time(), "process": os.getpid()}))
+    if fault == "memory":
+        raise MemoryError
     if fault == "hang":
         time.sleep(600)
     else:

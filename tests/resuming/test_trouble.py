@@ -2,6 +2,9 @@
 
 import json
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -82,3 +85,23 @@ def test_a_stalled_rank_is_named(cli, config, tmp_path, fault, told):
     status = cli("status", "run").out
     assert "Rank 1 on" in job.stderr and told in job.stderr
     assert "The last job died" in status and told in status
+
+
+def test_contenders_hold_a_claim_one_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(claim, "DEAD_AFTER_S", 1)
+    holders, counts = set(), []
+
+    def contend(name):
+        own = claim.Claim(tmp_path / "claims")
+        while not own.is_held:
+            with suppress(claim.Taken):
+                own.take()
+        holders.add(name)
+        time.sleep(0.05)
+        counts.append(len(holders))
+        holders.remove(name)
+        own.release()
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(contend, range(16)))
+    assert counts == [1] * 16

@@ -7,7 +7,9 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 import hpctl
+from hpctl.search import team
 from hpctl.shards.reader import Shard
+from hpctl.storage import writing
 from hpctl.training.loop import Trainer
 from tests.ranks import events_of, hpctl_command, on_ranks, read_csv, settings
 
@@ -85,14 +87,17 @@ def test_a_search_is_killed_on_teams_and_finished_on_a_ring(config, gridded, tmp
     assert not any(f"Trial {number} " in job.stderr for number in finished)
 
 
-def test_trials_on_data_parallel_groups(config, tmp_path, search):
+def test_trials_on_a_data_parallel_group_of_which_one_rank_lacks_memory(config, tmp_path, search):
     keys = {"space": {"seed": [1, 2]}, "sampler": "grid", "arm": "centralized", "metric": "loss"}
     changes = {"output": tmp_path / "two", "search": {**keys, "ranks": 2}, "train.max_epochs": 1}
-    job = hpctl_command("search", config, *settings(changes), "-n", 2)
+    fault = [tmp_path / "note", "memory", 1, "hop", 3]
+    job = on_ranks(2, "faulty.py", *fault, "search", config, *settings(changes))
     assert job.returncode == 0, job.stderr
     assert search(keys).status == 0
-    one, two = ([float(row["loss"]) for row in board(tmp_path / name)] for name in ("run", "two"))
-    assert two == pytest.approx(one, rel=1e-4) and len(one) == 2
+    done, failed = board(tmp_path / "two")
+    (alone,) = (row for row in board(tmp_path / "run") if row["seed"] == done["seed"])
+    assert float(done["loss"]) == pytest.approx(float(alone["loss"]), rel=1e-4)
+    assert failed["note"].startswith("out of memory")
     assert {event["ranks"] for event in events_of(tmp_path / "two", "hop")} == {2}
 
 
@@ -145,15 +150,29 @@ def test_a_trial_that_keeps_killing_its_job_is_given_up(search, tmp_path, monkey
         update(self, rate)
 
     monkeypatch.setattr(Trainer, "_update", fatal)
-    keys = {"space": {"model.filters": [4, 5]}, "sampler": "grid"}
+    keys = {"space": {"model.filters": [3, 4, 5, 6]}, "sampler": "grid"}
     for _ in range(3):
         with pytest.raises(ZeroDivisionError):
-            search(keys)
+            search(keys, **{"job.in_flight": 4})
     assert search(keys).status == 0
     assert [row["note"] for row in board(tmp_path / "run")] == [
-        "",
+        *[""] * 3,
         "its job died 3 times while it ran",
     ]
+
+
+def test_a_full_disk_fails_no_trial(search, tmp_path, monkeypatch):
+    def full(folder, *_):
+        with writing(folder):
+            raise OSError(28, "No space left on device")
+
+    keys = {"space": {"model.filters": [3, 4]}, "sampler": "grid"}
+    with monkeypatch.context() as patch:
+        patch.setattr(team, "save_bundle", full)
+        for _ in range(3):
+            assert "No space left" in search(keys).err
+    assert search(keys).status == 0
+    assert [row["state"] for row in board(tmp_path / "run")] == ["complete"] * 2
 
 
 def test_trials_share_shards_where_their_data_agrees(search, tmp_path):
@@ -184,6 +203,7 @@ def test_the_tagger_within_a_time_limit(search, tagger_config, tmp_path):
         ({"space": {"model.dropout": {"low": 0, "high": 0.5, "log": True}}}, "low above 0"),
         ({"space": {"evaluate.resamples": [5]}}, "cannot vary"),
         ({"space": {"model.dropout": {"low": 0, "high": 0.5}}, "sampler": "grid"}, "a step"),
+        ({"space": {"data.split.seed": [1, 2]}}, "cannot vary"),
         ({"arm": "cyclic-pubic"}, "search.arm cannot be"),
         ({"ranks": 3}, "has only 1"),
     ],
