@@ -32,7 +32,9 @@ def _rounded(value: Any) -> Any:
 def _caption(hardware: Mapping[str, Any], quick: bool) -> str:
     parts = [hardware["gpu"], hardware["processor"], f"{hardware['cores']} cores"]
     parts += [f"{hardware['ranks']} rank(s) on {hardware['nodes']} node(s)"]
-    return "Hardware measured: " + ", ".join(filter(None, parts)) + ". Quick run: tiny sizes" * quick
+    return (
+        "Hardware measured: " + ", ".join(filter(None, parts)) + ". Quick run: tiny sizes" * quick
+    )
 
 
 def write_outcome(folder: Path, name: str, outcome: Outcome, setting: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ from benchmarks.steps import PARTS, backends, first_ranks, rank_counts, time_ste
 from hpctl.models.base import Model
 
 Run = dict[str, Any]
-# Not a back end: ranks that train side by side and exchange nothing, which is the node's limit.
+# Not a back end: ranks that train side by side and exchange nothing, as a check of the node.
 APART = "no exchange"
 _SIZES, _OTHER_SIZES = (128, 32), (8, 64, 256, 512)
 
@@ -34,23 +34,27 @@ def _plan(bench: Bench) -> dict[tuple[int, str], list[int]]:
 
 
 def _measure(bench: Bench, model: Model) -> list[Run]:
-    """Every run starts from the same weights. A figure is the median of the rounds."""
+    """Every run starts from the same weights. Its figures are those of its quickest round.
+
+    A step waits for its slowest rank, so whatever else slows any core counts against scaling. The
+    median, which keeps that in, is given too.
+    """
     start, steps, plan = model.weights(), bench.sized(7, 2), _plan(bench)
     rounds = defaultdict(list)
-    for turn in range(bench.rounds(7)):
-        taken = range(turn * steps, (turn + 1) * steps)
+    for _ in range(bench.rounds(7)):
         for (ranks, backend), sizes in plan.items():
             apart = backend == APART
             with first_ranks(bench, ranks, None if apart else backend) as gradient_sum:
                 for size in sizes if gradient_sum else []:
                     model.adopt(start)
                     each = size // ranks if apart else size
-                    timed = time_steps(bench, model, bench.examples, each, taken, gradient_sum)
+                    timed = time_steps(bench, model, bench.examples, each, steps, gradient_sum)
                     rounds[ranks, backend, size].append(timed)
     model.adopt(start)
     own = [
         {"ranks": ranks, "backend": backend or None, "batch_size": size}
-        | {key: median(each[key] for each in timed) for key in timed[0]}
+        | min(timed, key=lambda each: each["step_ms"])
+        | {"median_step_ms": median(each["step_ms"] for each in timed)}
         for (ranks, backend, size), timed in rounds.items()
     ]
     return bench.world.from_leader(lambda: own)
@@ -73,13 +77,19 @@ def _touched_rows(bench: Bench, model: Model) -> dict[int, float]:
 
 def _efficiencies(runs: list[Run], weak: bool) -> list[Run]:
     """Reports a second and rank, over those of one rank with a rank's batch or the whole batch."""
-    alone = {run["batch_size"]: run["step_ms"] for run in runs if run["ranks"] == 1}
+    alone = {run["batch_size"]: run for run in runs if run["ranks"] == 1}
     return [
         {
             "backend": run["backend"],
             "ranks": run["ranks"],
             "batch_size_alone": size,
-            "efficiency": alone[size] / run["step_ms"] / (1 if weak else run["ranks"]),
+            **{
+                name: alone[size][key] / run[key] / (1 if weak else run["ranks"])
+                for name, key in (
+                    ("efficiency", "step_ms"),
+                    ("median_efficiency", "median_step_ms"),
+                )
+            },
         }
         for size in _SIZES
         for run in runs

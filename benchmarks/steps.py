@@ -55,12 +55,12 @@ def time_steps(
     model: Model,
     examples: Examples,
     size: int,
-    steps: range,
+    steps: int,
     gradient_sum: GradientSum,
 ) -> dict[str, float]:
     """The means a step, for full batches of this size. The first of the steps only warms up."""
     trainer, whole = bench.trainer(model, examples, size), len(examples) // size
-    first, *rest = (k // whole * trainer.steps_per_epoch + k % whole for k in steps)
+    first, *rest = (k // whole * trainer.steps_per_epoch + k % whole for k in range(steps))
     trainer.train([first], 1.0, gradient_sum)
     gradient_sum.group.barrier()
     sent, before, start = gradient_sum.bytes_summed, CLOCK.read(), now(bench.device)

@@ -16,13 +16,15 @@ def traffic(bench: Bench) -> Outcome:
     words = bench.sized(100_000, 5000)
     model, examples = bench.with_words(words, real=words)
     model.use_threads(bench.context.threads(all_at_work=True))
+    start = model.weights()
     dense, runs = sum(each.nbytes for each in model.parameters()), []
     for ranks in rank_counts(bench.world)[1:]:
-        sizes = [size * ranks for size in (128, 32) if size * ranks <= len(examples)]
+        sizes = [size * ranks for size in (32, 64, 128) if size * ranks <= len(examples)]
         for backend in backends(bench):
             with first_ranks(bench, ranks, backend) as gradient_sum:
                 for size in sizes if gradient_sum else []:
-                    steps = range(bench.sized(9, 2))
+                    model.adopt(start)
+                    steps = bench.sized(9, 2)
                     sent = time_steps(bench, model, examples, size, steps, gradient_sum)["bytes"]
                     run = {"ranks": ranks, "backend": backend, "batch_size": size}
                     runs.append({**run, "bytes": sent, "times_fewer": dense / sent})
