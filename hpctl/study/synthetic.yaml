@@ -4,9 +4,11 @@ data:
   reports: reports.csv
   columns: {id: report_id, case: case_id, text: text, registry: registry}
   tasks: [site, subsite, laterality, behavior, histology, grade]
+  identifiers: [patient_name, record_number]
   date_window: {diagnosis: diagnosis_date, procedures: [specimen_date]}
 vocabulary:
   public: public_words.txt
+  min_label_cases: 5
 model:
   embedding_dim: 64
   filters: 96
