@@ -131,7 +131,10 @@ class Trainer:
     def _stage(self, group: Group, step: int) -> tuple[Any, int]:
         """This rank's part of a step's batch, as the model takes it, and the whole batch's size."""
         indices, keys = self._draw(step)
-        part = group.share(len(indices))
+        part = np.arange(len(indices))
+        if group.size > 1:  # dealt by length, so that no rank waits for another's long reports
+            by_length = np.argsort(self._examples.lengths[indices], kind="stable")
+            part = by_length[group.rank :: group.size]
         return self._model.stage(self._examples.batch(indices[part], keys[part])), len(indices)
 
     def _backward(
