@@ -27,7 +27,7 @@ from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import available_cores
 from hpctl.shards.examples import Examples
 from hpctl.study.context import Context, open_context
-from hpctl.study.train import ArmMaterials
+from hpctl.study.materials import ArmMaterials
 from hpctl.text.vocabulary import Vocabulary
 from hpctl.training.loop import Trainer
 

@@ -31,8 +31,9 @@ from hpctl.study.agreement import Agreement, Offer
 from hpctl.study.audit import Auditor
 from hpctl.study.calibrate import calibrate_arm
 from hpctl.study.evaluate import evaluate
+from hpctl.study.materials import ArmMaterials
 from hpctl.study.reporting import show_results
-from hpctl.study.train import ArmMaterials, bundle_folder, store_model
+from hpctl.study.train import bundle_folder, store_model
 
 
 class Visit:

@@ -25,7 +25,8 @@ from hpctl.strategies.flights import Trained
 from hpctl.strategies.progress import Turn
 from hpctl.strategies.stops import Stop
 from hpctl.study.context import Context
-from hpctl.study.train import ArmMaterials, plan_flight, refuse_failure
+from hpctl.study.materials import ArmMaterials
+from hpctl.study.train import plan_flight, refuse_failure
 
 
 def _hold(held: Path, model: Model, optimizer: bytes, record: dict[str, float]) -> None:

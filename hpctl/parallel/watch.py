@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from types import FrameType
 
 from hpctl.config.job import Job
 from hpctl.errors import Stopped, UserError
@@ -19,9 +16,9 @@ from hpctl.events import say
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.job import leave_stop_mark
 from hpctl.parallel.post import Post, open_post
+from hpctl.parallel.stalls import Stalls
 
 _SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
-_PACKAGE = Path(__file__).parents[1]
 _AGAIN = "Run the same command again to continue."
 
 # Told the rank that has stalled, and a sentence about it.
@@ -44,22 +41,13 @@ def _deadline(settings: Job) -> float:
         raise UserError("HPCTL_DEADLINE must be a Unix time, as `date +%s` prints it.") from None
 
 
-def _own_code(frame: FrameType | None) -> str | None:
-    """The line of hpctl that a thread is in, unless it is waiting there for another rank."""
-    while frame and not Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
-        frame = frame.f_back
-    if not frame:
-        return None
-    path = Path(frame.f_code.co_filename).relative_to(_PACKAGE)
-    return None if path.parts[0] == "parallel" else f"{frame.f_code.co_name} ({path})"
-
-
 class Watch:
     def __init__(self, world: Group, settings: Job, post: Post, on_stall: OnStall) -> None:
         self.reason: str | None = None  # why the job should stop, once it should
         self._world, self._settings, self._post, self._on_stall = world, settings, post, on_stall
         self._deadline = world.each(lambda: _deadline(settings))
         self._hosts = world.gather(socket.gethostname())
+        self._stalls = Stalls(world, post, 60 * settings.stall_minutes, self._stalled)
         self._saving, self._asked_at = False, 0.0
         self._worker, self._ended = threading.get_ident(), threading.Event()
         self._handles_signals = threading.current_thread() is threading.main_thread()
@@ -100,18 +88,13 @@ class Watch:
             self._world.abort(Stopped.status)
 
     def _keep_watch(self) -> None:
-        rank, size, limit = self._world.rank, self._world.size, 60 * self._settings.stall_minutes
-        relayed, place = False, None
-        # How long the rank before this one has been silent, and this one has not moved. Counted in
-        # ticks, so that a job which was suspended as a whole blames nobody.
-        silent = still = 0
-        tick_s = min(5.0, limit / 10)
-        ticks, next_tick = round(limit / tick_s), 0.0
+        rank, size, relayed = self._world.rank, self._world.size, False
         while not self._ended.is_set():
-            if letter := self._post.take(0.05):
-                silent = silent if letter.head else 0
-                if letter.head:
-                    self._ask(letter.head)
+            letter = self._post.take(0.05)
+            if letter and letter.head:
+                self._ask(letter.head)
+            elif letter:
+                self._stalls.heard()
             if time.time() > self._deadline and not self.reason:
                 self._ask("its deadline")
                 if self._handles_signals:
@@ -120,18 +103,7 @@ class Watch:
                 relayed = True
                 for power in range((size - 1).bit_length()):
                     self._post.send((rank + 2**power) % size, self.reason)
-            if time.monotonic() < next_tick:
-                continue
-            next_tick = time.monotonic() + tick_s
-            self._post.send((rank + 1) % size, None)
-            frame = sys._current_frames().get(self._worker)
-            # The frame is held, so an equal one is the very same call.
-            before, place = place, (frame, frame and frame.f_lasti)
-            silent, still = silent + 1, (still + 1) * (place == before)
-            if silent == ticks:
-                self._stalled((rank - 1) % size, "has not answered")
-            if still == ticks and (line := _own_code(frame)):
-                self._stalled(rank, f"has been stuck in {line}")
+            self._stalls.look()
 
     @contextmanager
     def running(self) -> Iterator[None]:

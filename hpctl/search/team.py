@@ -21,8 +21,9 @@ from hpctl.search.space import Params, Space
 from hpctl.strategies.executor import fly
 from hpctl.strategies.flights import Flight, Trained
 from hpctl.study.context import Context
+from hpctl.study.materials import ArmMaterials
 from hpctl.study.orders import validate_bundles
-from hpctl.study.train import BUNDLES, ArmMaterials, bundle_folder
+from hpctl.study.train import BUNDLES, bundle_folder
 
 
 class Team:

@@ -11,17 +11,15 @@ from pathlib import Path
 
 from hpctl.config.section import POOLED
 from hpctl.errors import UserError
-from hpctl.models.base import Model
-from hpctl.models.bundle import load_bundle, new_model, save_bundle, weights_digest
+from hpctl.models.bundle import save_bundle, weights_digest
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import Layout
-from hpctl.shards.examples import Examples, Reports
 from hpctl.storage import folder_name
 from hpctl.strategies.executor import Airfield, fly
 from hpctl.strategies.flights import Flight, Trained
 from hpctl.strategies.routes import Route
-from hpctl.study.agreement import Agreement, inherited_terms
 from hpctl.study.context import Context
+from hpctl.study.materials import ArmMaterials
 
 BUNDLES = "bundles"
 
@@ -29,52 +27,6 @@ BUNDLES = "bundles"
 def bundle_folder(arm_folder: Path, route: Route, registry: str) -> Path:
     """Where the model that serves ``registry`` is."""
     return arm_folder if route.shared_model else arm_folder / folder_name(registry)
-
-
-class ArmMaterials:
-    def __init__(self, context: Context, route: Route, agreement: Agreement | None = None) -> None:
-        self._context, self._route, self._seed = context, route, context.config_for(route).seed
-        self._shards_of = partial(context.shards_of, percent=route.percent)
-        self._agreement = agreement or context.agreement
-        if route.home:
-            alone = Layout(Group(), [route.home])
-            self._agreement = Agreement(context.problem, alone, self._shards_of)
-        self._terms = self._agreement.terms(route)
-
-    def new_model(self, registry: str) -> Model:
-        context, route, terms = self._context, self._route, self._terms[registry]
-        settings, start = (
-            context.problem.settings.model_copy(update=route.changes),
-            context.config.train.start_from,
-        )
-        parent_folder = context.folder.model(route.parent) if route.parent else start
-        if not parent_folder:
-            return new_model(settings, terms, self._seed).to(context.device)
-        parent = load_bundle(parent_folder)
-        model = new_model(
-            settings,
-            inherited_terms(terms, parent.terms, with_labels=not route.parent),
-            self._seed,
-        )
-        try:
-            model.inherit(parent, route.legs[0].arrives if route.parent else settings.LAYERS)
-        except (KeyError, ValueError, RuntimeError):
-            raise UserError(
-                f"train.start_from: {start} has other sizes than this model. Give model its "
-                "settings."
-            ) from None
-        return model.to(context.device)
-
-    def examples(self, model: Model, registry: str, split: str) -> Examples:
-        names = self._context.layout.registries if registry == POOLED else [registry]
-        reports, kind = Reports(list(map(self._shards_of, names)), split), self._route.vocabulary
-        if split != "train":
-            return self._context.problem.examples(model, reports)
-        words, labels = (
-            self._agreement.trainable_words(kind, registry),
-            self._agreement.trainable_labels(kind, registry),
-        )
-        return self._context.problem.examples(model, reports, words, labels)
 
 
 def store_model(

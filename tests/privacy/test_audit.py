@@ -119,7 +119,9 @@ def test_names_are_shown_for_review(audit, tmp_path):
 
 
 def test_a_changed_row_of_a_word_that_is_rare_here(audit):
-    assert audit(change=lambda model: model.embedding["weight"].data.add_(1e-6))[0] == {"changed rows"}
+    assert audit(change=lambda model: model.embedding["weight"].data.add_(1e-6))[0] == {
+        "changed rows"
+    }
 
 
 def test_labels_of_too_few_cases(audit):
