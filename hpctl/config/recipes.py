@@ -13,7 +13,6 @@ RECIPES: dict[str, dict[str, Any]] = {
             "embedding_dim": 128,
             "dropout": 0.3,
             "bag_dim": 300,
-            "nested_labels": True,
             "calibrated_loss": True,
         },
         "train": {"hop_epochs": 0.25, "average_epochs": 3},

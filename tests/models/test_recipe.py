@@ -115,6 +115,7 @@ def test_the_recipe_on_several_ranks_and_from_its_bundle(config, reports, tmp_pa
         "train.recipe": "tuned",
         "train.max_epochs": 1,
         "model.bag_dim": 8,
+        "model.nested_labels": True,
         "data.tasks": ["site", "subsite"],
         "study.arms": ["drop-embeddings", "cyclic-public", "centralized"],
     }
