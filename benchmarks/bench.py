@@ -15,20 +15,24 @@ from typing import Any, TypeVar
 
 from benchmarks.generated import write_study
 from hpctl.config.load import load_config, parse_overrides
-from hpctl.config.models import MTCNNSettings
 from hpctl.config.section import POOLED
-from hpctl.corpus.reports import kept_reports
-from hpctl.corpus.sources import sources_of
+from hpctl.data.corpus.reports import kept_reports
+from hpctl.data.corpus.sources import sources_of
+from hpctl.data.shards.examples import Examples
+from hpctl.data.shards.prepared import Corpus
+from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.errors import UserError
+from hpctl.federation.agreement import Agreement
+from hpctl.federation.arm_data import ArmData
+from hpctl.federation.workers import Workers
 from hpctl.kernels.choice import choose_kernel
 from hpctl.models.base import Model
 from hpctl.models.bundle import new_model, save_bundle
+from hpctl.models.mtcnn.settings import MTCNNSettings
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import available_cores
-from hpctl.shards.examples import Examples
-from hpctl.study.context import Context, open_context
-from hpctl.study.materials import ArmMaterials
-from hpctl.text.vocabulary import Vocabulary
+from hpctl.study.opening import open_study
+from hpctl.study.plan import Plan
 from hpctl.training.loop import Trainer
 
 Size = TypeVar("Size")
@@ -38,18 +42,28 @@ class Bench:
     """``examples`` are all registries' training reports, in the centralized arm's words."""
 
     def __init__(
-        self, context: Context, options: Namespace, scratch: Path, assumptions: Mapping[str, float]
+        self,
+        plan: Plan,
+        corpus: Corpus,
+        workers: Workers,
+        options: Namespace,
+        scratch: Path,
+        assumptions: Mapping[str, float],
     ) -> None:
-        self.context, self.scratch, self.assumptions = context, scratch, assumptions
-        self.world, self.config, self.device = context.world, context.config, context.device
+        self.corpus, self.workers = corpus, workers
+        self.scratch, self.assumptions = scratch, assumptions
+        self.world, self.config, self.device = workers.world, plan.config, workers.device
         self.out: Path = options.out
         self.quick: bool = options.quick
         self._options = options
         # Of a rank that works while the others sleep.
         self.threads = self.config.train.threads or available_cores()
-        self._materials = ArmMaterials(context, context.routes["centralized"])
+        agreement = Agreement(plan.config, workers.layout, corpus.shards)
+        self._data = ArmData(
+            plan.config, plan.routes["centralized"], plan.encoder, agreement, None, Path()
+        )
         model = self.new_model()
-        self.terms, self.examples = model.terms, self._materials.examples(model, POOLED, "train")
+        self.terms, self.examples = model.terms, self._data.examples(model.terms, POOLED, "train")
         if len(self.examples) < 128:
             raise SharedError("The benchmarks need 128 training reports or more.")
 
@@ -60,18 +74,18 @@ class Bench:
         return self._options.rounds or self.sized(usual, 1)
 
     def new_model(self) -> Model:
-        return self._materials.new_model(POOLED)
+        return self._data.new_model(POOLED).to(self.device)
 
     def with_words(self, words: int, real: int) -> tuple[Model, Examples]:
         """A model of this many words: the ``real`` commonest, spread evenly among unused ones."""
         counts: Counter[str] = Counter()
-        for name in self.context.layout.registries:
-            counts.update(self.context.shards_of(name).per_word("tokens"))
+        for name in self.corpus.registries:
+            counts.update(self.corpus.shards(name).per_word("tokens"))
         used = [word for word, _ in counts.most_common(min(real, words) - 1)]
         unused = (f"{used[k % len(used)]} {k}" for k in range(words - 1 - len(used)))
         terms = replace(self.terms, vocabulary=Vocabulary([*used, *unused]))
         model = new_model(self.config.model, terms, self.config.seed).to(self.device)
-        return model, self._materials.examples(model, POOLED, "train")
+        return model, self._data.examples(model.terms, POOLED, "train")
 
     def trainer(self, model: Model, examples: Examples, batch_size: int) -> Trainer:
         settings = self.config.train.model_copy(update={"batch_size": batch_size})
@@ -124,9 +138,11 @@ def open_bench(
         ours = {"output": scratch / "run", "study": {"arms": ["centralized"]}, "job": {}}
         config = world.each(lambda: load_config(path, {**parse_overrides(options.set), **ours}))
         if not isinstance(config.model, MTCNNSettings):
-            raise SharedError(f"{path} is a tagger's study. Give a classifier's, or no --config.")
-        with open_context(config, world) as context:
-            yield Bench(context, options, scratch, assumptions)
+            raise SharedError(
+                f"{path} is another model's study. Give the MT-CNN's, or no --config."
+            )
+        with open_study(config, world) as (plan, corpus, workers, _):
+            yield Bench(plan, corpus, workers, options, scratch, assumptions)
             world.barrier()
     finally:
         if world.is_leader:

@@ -13,10 +13,10 @@ from benchmarks.generated import CLASSES, zipf
 from benchmarks.outcome import Outcome
 from benchmarks.plots import Bars
 from benchmarks.timing import rates
+from hpctl.data.shards.examples import runs
 from hpctl.evaluation.bootstrap import Bootstrap, interval
 from hpctl.evaluation.tally import tally_labels
 from hpctl.parallel.group import Group
-from hpctl.shards.examples import runs
 
 Integers = NDArray[np.int64]
 _ACCURACY, _REPORTS_A_CASE = 0.78, 2

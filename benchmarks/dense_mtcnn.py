@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpctl.config.models import MTCNNSettings
-from hpctl.models.mtcnn import MTCNN
-from hpctl.shards.batch import Batch
+from hpctl.data.shards.batch import Batch
+from hpctl.models.mtcnn.model import MTCNN
+from hpctl.models.mtcnn.settings import MTCNNSettings
 
 
 class DenseMTCNN(nn.Module):
@@ -32,7 +32,7 @@ class DenseMTCNN(nn.Module):
 
 def dense_like(model: MTCNN) -> DenseMTCNN:
     """Of the same sizes, on the same device."""
-    return DenseMTCNN(model.settings, len(model.terms.vocabulary), model.class_counts).to(
+    return DenseMTCNN(model.settings, len(model.terms.vocabulary), model.heads.counts).to(
         model.device
     )
 

@@ -58,8 +58,11 @@ def write_study(folder: Path, reports: int, tiny: bool) -> Path:
     )
     write_csv(folder / "reports.csv", ["id", "registry", "text", *CLASSES], rows)
     columns = {"id": "id", "case": "id", "registry": "registry"}
+    for task, count in CLASSES.items():
+        write_csv(folder / f"{task}.csv", ["code"], ([f"K{code}"] for code in range(count)))
+    data = {"reports": "reports.csv", "columns": columns, "tasks": list(CLASSES)}
     study = {
-        "data": {"reports": "reports.csv", "columns": columns, "tasks": list(CLASSES)},
+        "data": {**data, "code_lists": {task: f"{task}.csv" for task in CLASSES}},
         "model": {"embedding_dim": 12, "filters": 20} if tiny else {},
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study))

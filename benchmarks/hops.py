@@ -12,7 +12,7 @@ from benchmarks.plots import Stacks
 from benchmarks.timing import now
 from hpctl.models.base import Model
 from hpctl.parallel.group import Group
-from hpctl.parallel.ring import pack_weights
+from hpctl.parallel.weights import pack_weights
 
 
 def _hop(world: Group, model: Model) -> dict[str, float]:

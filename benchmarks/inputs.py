@@ -11,9 +11,9 @@ from benchmarks.bench import Bench
 from benchmarks.outcome import Outcome
 from benchmarks.plots import Bars
 from benchmarks.timing import Work, rates
+from hpctl.data.text.tokens import TOKENS, tokenise
 from hpctl.parallel.group import Group
-from hpctl.study.context import open_context
-from hpctl.text.tokens import TOKENS, tokenise
+from hpctl.study.opening import open_study
 
 
 def preparation(bench: Bench) -> Outcome:
@@ -33,8 +33,8 @@ def preparation(bench: Bench) -> Outcome:
         TOKENS.clear()
         with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
             config = bench.config.model_copy(update={"output": Path(folder) / "run"})
-            with open_context(config, Group()) as context:
-                return sum(sum(each["kept"].values()) for each in context.prepared.census.values())
+            with open_study(config, Group(), quiet=True) as (_, corpus, _, _):
+                return sum(sum(each["kept"].values()) for each in corpus.census.values())
 
     measured = rates({"tokenising": tokenising, "the whole stage": whole_stage}, bench.rounds(3))
     return Outcome(

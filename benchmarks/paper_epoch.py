@@ -16,19 +16,19 @@ from benchmarks.outcome import Outcome
 from benchmarks.plots import Bars
 from benchmarks.processes import run_module
 from benchmarks.timing import now
-from hpctl.config.models import MTCNNSettings
 from hpctl.config.schema import Train
 from hpctl.config.schema import Vocabulary as VocabularySettings
-from hpctl.corpus.reports import Report
+from hpctl.data.corpus.reports import Report
+from hpctl.data.shards.examples import ReportExamples, Reports
+from hpctl.data.shards.reader import RegistryShards, write_index
+from hpctl.data.shards.writer import Encoded, RegistryWriter
+from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.models.base import Terms
 from hpctl.models.bundle import new_model
+from hpctl.models.mtcnn.settings import MTCNNSettings
 from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group
-from hpctl.shards.examples import ReportExamples, Reports
-from hpctl.shards.reader import RegistryShards, write_index
-from hpctl.shards.writer import Encoded, RegistryWriter
 from hpctl.storage import partial_path, publish
-from hpctl.text.vocabulary import Vocabulary
 from hpctl.training.devices import choose_device
 from hpctl.training.loop import Trainer
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from unittest.mock import patch
+
+import numpy as np
 import torch
 
 import hpctl
@@ -10,20 +13,34 @@ from benchmarks.dense_mtcnn import dense_like, pad
 from benchmarks.outcome import Outcome
 from benchmarks.plots import Bars
 from benchmarks.timing import rates
-from hpctl.predicting import load_predictor
+from hpctl.data.shards.batch import Batch
+from hpctl.inference.coder import Coder
+from hpctl.inference.guards.screen import RULES, Screen, Signs
+from hpctl.inference.loading import load_predictor
+from hpctl.models.bundle import load_bundle
+
+
+def _no_signs(_: Screen, batch: Batch, __: object) -> Signs:
+    reports = len(batch.offsets) - 1
+    return Signs(np.zeros(reports, bool), np.zeros((reports, len(RULES)), bool), np.ones(reports))
 
 
 def prediction(bench: Bench) -> Outcome:
-    """A bundle's `predict`, against the same tokeniser with dense PyTorch.
+    """A bundle's `predict`, with and without its guards, against dense PyTorch.
 
     hpctl loads the bundle anew in every round, so its tokeniser's cache starts empty.
     """
     texts, bundle = bench.texts(), bench.bundle()
     coder = load_predictor(bundle, bench.device, bench.threads)
-    dense = dense_like(coder.model).eval()
+    dense = dense_like(load_bundle(bundle).to(bench.device)).eval()
 
     def ours() -> float:
         return len(hpctl.load_model(bundle, device=str(bench.device)).predict(texts))
+
+    def unguarded() -> float:
+        model = hpctl.load_model(bundle, device=str(bench.device))
+        with patch.object(Coder, "words"), patch.object(Screen, "signs", _no_signs):
+            return len(model.predict(texts))
 
     @torch.no_grad()
     def theirs() -> float:
@@ -33,9 +50,15 @@ def prediction(bench: Bench) -> Outcome:
             logits.softmax(dim=1).max(dim=1)
         return len(some)
 
-    measured = rates({"dense, padded": theirs, "hpctl": ours}, bench.rounds(3), bench.device)
+    measured = rates(
+        {"dense, padded": theirs, "hpctl, no guards": unguarded, "hpctl": ours},
+        bench.rounds(3),
+        bench.device,
+    )
     figures = {"reports": len(texts), "threads": bench.threads, "reports_per_second": measured}
     ratio = measured["hpctl"] / measured["dense, padded"]
+    cost = 1 - measured["hpctl"] / measured["hpctl, no guards"]
     return Outcome(
-        {**figures, "times_dense": ratio}, [Bars("Predicting", "reports a second", measured)]
+        {**figures, "times_dense": ratio, "cost_of_guards": cost},
+        [Bars("Predicting", "reports a second", measured)],
     )

@@ -18,9 +18,10 @@ _WATCHER = """
 import json, resource, subprocess, sys, time
 start = time.perf_counter()
 child = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-peak /= 1e6 if sys.platform == "darwin" else 1e6 / 1024
-print(json.dumps([time.perf_counter() - start, peak, child.stdout]))
+seconds = time.perf_counter() - start
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+peak = used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+print(json.dumps([seconds, used.ru_utime + used.ru_stime, peak, child.stdout]))
 sys.exit(child.returncode)
 """
 
@@ -28,6 +29,7 @@ sys.exit(child.returncode)
 @dataclass(frozen=True)
 class Finished:
     seconds: float
+    processor_seconds: float
     peak_mb: float
     output: str
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 from typing import Any
 
+from scipy.optimize import nnls
+
 from benchmarks.bench import Bench
 from benchmarks.cost_model import CostModel, Machine, Traffic
 from benchmarks.outcome import Outcome, read_outcome
@@ -85,8 +87,17 @@ def curve(model: CostModel, machine: Machine, size: int, weak: bool) -> dict[str
     }
 
 
+def ring_overhead(runs: list[Run]) -> dict[str, Any]:
+    """Processor seconds that a ring's ranks add to those of one, as a * ranks + b * ranks ** 2."""
+    alone = {run["registries"]: run["processor_seconds"] for run in runs if run["ranks"] == 1}
+    several = [run for run in runs if run["ranks"] > 1]
+    added = [run["processor_seconds"] - alone[run["registries"]] for run in several]
+    a, b = nnls([[run["ranks"], run["ranks"] ** 2] for run in several], added)[0].tolist()
+    return {"seconds_a_rank": {ranks: a + b * ranks for ranks in _GPUS[1:]}}
+
+
 def projection(bench: Bench) -> Outcome:
-    """A cost model fitted to the figures of `scaling`, and its projection to 1,024 GPUs."""
+    """A cost model fitted to `scaling` and any `ring-cost`, and its projection to 1,024 GPUs."""
     measured = read_outcome(bench.out, "scaling")
     runs = [run for run in measured["runs"] if run["backend"] != APART]
     model, machines = _fit(measured, runs)
@@ -117,6 +128,8 @@ def projection(bench: Bench) -> Outcome:
             "curves": curves,
         },
     }
+    if (bench.out / "ring-cost.json").exists():
+        figures["projected"]["ring"] = ring_overhead(read_outcome(bench.out, "ring-cost")["runs"])
     lines = {
         name: {gpus: gpus * share for gpus, share in curve["efficiency"].items()}
         for name, curve in curves.items()

@@ -13,6 +13,7 @@ from benchmarks.outcome import Outcome
 from benchmarks.plots import Lines, Stacks
 from benchmarks.steps import PARTS, backends, first_ranks, rank_counts, time_steps
 from hpctl.models.base import Model
+from hpctl.tasks import loss_of
 
 Run = dict[str, Any]
 # Not a back end: ranks that train side by side and exchange nothing, as a check of the node.
@@ -66,10 +67,11 @@ def _touched_rows(bench: Bench, model: Model) -> dict[int, float]:
     for size in (8, 24, 96, 384, 1536) * bench.sized(4, 1):
         indices = random.permutation(len(bench.examples))[:size]
         model.zero_grad()
-        model.loss(
+        loss_of(
+            model,
             bench.examples.batch(
                 indices, random.integers(2**63, size=len(indices), dtype=np.uint64)
-            )
+            ),
         ).backward()
         found[len(indices)].append(model.embedding["weight"].grad.coalesce()._nnz())
     return {size: mean(rows) for size, rows in found.items()}
@@ -110,7 +112,7 @@ def _speed_ups(title: str, rows: list[Run]) -> Lines:
 
 def scaling(bench: Bench) -> Outcome:
     """Strong and weak scaling, with bytes a step and the split of a step's time."""
-    model, threads = bench.new_model(), bench.context.threads(all_at_work=True)
+    model, threads = bench.new_model(), bench.workers.threads(True)
     model.use_threads(threads)
     runs = _measure(bench, model)
     weak, strong = _efficiencies(runs, weak=True), _efficiencies(runs, weak=False)

@@ -43,10 +43,10 @@ def _write_study(folder: Path, registries: int, reports: int) -> str:
     return str(folder / "study.yaml")
 
 
-def _fly(
+def _train(
     ranks: Group, study: str, models: int, in_flight: int, epochs: int, model: Any
 ) -> dict[str, float]:
-    """A rank's mean seconds by use, from the first flight's start to the last one's end."""
+    """A rank's mean seconds by use, from the first training's start to the last one's end."""
     output = Path(study).with_name(f"run-{models}-{in_flight}")
     changes = {
         "output": output,
@@ -73,7 +73,8 @@ def _equal_hops(bench: Bench) -> dict[str, dict[str, float]]:
     runs = {1: bench.sized(3, 1), world.size: bench.sized(16, 1)}
     with patch.object(Trainer, "_update", slow):
         return {
-            f"{n} in flight": _fly(world, study, n, n, epochs, _TINY) for n, epochs in runs.items()
+            f"{n} in flight": _train(world, study, n, n, epochs, _TINY)
+            for n, epochs in runs.items()
         }
 
 
@@ -81,7 +82,9 @@ def _two_models(bench: Bench, pair: Group) -> dict[str, float]:
     study = pair.from_leader(lambda: _write_study(bench.scratch / "pair", 2, bench.sized(640, 32)))
     model, epochs = bench.sized(bench.config.model.model_dump(), _TINY), bench.sized(12, 1)
     runs = {"one after another": 1, "staggered": 2}
-    return {name: sum(_fly(pair, study, 2, n, epochs, model).values()) for name, n in runs.items()}
+    return {
+        name: sum(_train(pair, study, 2, n, epochs, model).values()) for name, n in runs.items()
+    }
 
 
 def schedule(bench: Bench) -> Outcome:

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from benchmarks.bench import Bench
 from benchmarks.timing import now
 from hpctl.clock import CLOCK
+from hpctl.data.shards.examples import Examples
 from hpctl.models.base import Model
 from hpctl.parallel.allreduce import choose_backend
 from hpctl.parallel.gradients import GradientSum, open_gradient_sum
 from hpctl.parallel.group import Group
-from hpctl.shards.examples import Examples
 
 PARTS = ("compute", "communication", "input")
 

@@ -7,9 +7,12 @@ from collections.abc import Callable, Sequence
 
 from benchmarks.bench import Bench, open_bench
 from benchmarks.bootstrap import bootstrap
-from benchmarks.commands import corpus_size, start_up
+from benchmarks.commands import corpus_size, private_arms, start_up
 from benchmarks.coordinator import coordinator
+from benchmarks.coverage import coverage
+from benchmarks.guarantee import guarantee
 from benchmarks.hardware import describe_hardware
+from benchmarks.hisan import hisan
 from benchmarks.hops import hops
 from benchmarks.inputs import preparation, shard_reads
 from benchmarks.outcome import Outcome, write_outcome
@@ -21,6 +24,7 @@ from benchmarks.schedule import schedule
 from benchmarks.tagger import tagger
 from benchmarks.traffic import traffic
 from benchmarks.training import training, vocabulary
+from benchmarks.whole_runs import averaging, ring_cost, whole_run
 from hpctl.events import say
 from hpctl.parallel.group import Group
 
@@ -34,11 +38,18 @@ ALONE: dict[str, Benchmark] = {
     "preparation": preparation,
     "shard-reads": shard_reads,
     "bootstrap": bootstrap,
+    "guarantee": guarantee,
+    "coverage": coverage,
+    "hisan": hisan,
     "tagger": tagger,
     "coordinator": coordinator,
     "start-up": start_up,
     "corpus-size": corpus_size,
+    "private-arms": private_arms,
     "paper-epoch": paper_epoch,
+    "whole-run": whole_run,
+    "ring-cost": ring_cost,
+    "averaging": averaging,
 }
 # Every rank runs these, and the leader's outcome is kept.
 TOGETHER: dict[str, Benchmark] = {
@@ -49,7 +60,16 @@ TOGETHER: dict[str, Benchmark] = {
 }
 # Last, since it reads what `scaling` wrote.
 BENCHMARKS = {**ALONE, **TOGETHER, "projection": projection}
-LONG = {"corpus-size", "paper-epoch"}
+LONG = {
+    "whole-run",
+    "ring-cost",
+    "averaging",
+    "corpus-size",
+    "private-arms",
+    "paper-epoch",
+    "guarantee",
+    "coverage",
+}
 
 
 def _summary(name: str) -> str:

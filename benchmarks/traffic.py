@@ -15,7 +15,7 @@ def traffic(bench: Bench) -> Outcome:
     """
     words = bench.sized(100_000, 5000)
     model, examples = bench.with_words(words, real=words)
-    model.use_threads(bench.context.threads(all_at_work=True))
+    model.use_threads(bench.workers.threads(True))
     start = model.weights()
     dense, runs = sum(each.nbytes for each in model.parameters()), []
     for ranks in rank_counts(bench.world)[1:]:

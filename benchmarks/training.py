@@ -15,11 +15,11 @@ from benchmarks.dense_mtcnn import dense_like, pad
 from benchmarks.outcome import Outcome
 from benchmarks.plots import Bars
 from benchmarks.timing import Work, rates
+from hpctl.data.shards.batch import NO_LABEL, Batch
+from hpctl.data.shards.examples import Examples
 from hpctl.models.base import Model
 from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group
-from hpctl.shards.batch import NO_LABEL, Batch
-from hpctl.shards.examples import Examples
 
 _DENSE, _SORTED, _OURS = "dense, padded", "dense, sorted by length", "hpctl"
 _PRODUCT, _LIMIT = "the projection's product alone", "matrix-product limit"
@@ -42,11 +42,12 @@ def _our_steps(bench: Bench, model: Model, examples: Examples, size: int, report
     return work
 
 
-def _dense_steps(bench: Bench, model: Model, batches: Sequence[Batch]) -> Work:
-    """Its batches are ready-made, and on the device."""
-    dense = dense_like(model)
-    optimizer = torch.optim.Adadelta(dense.parameters(), rho=0.95)
-    ready = [(pad(batch).to(bench.device), model.tensor(batch.labels).T) for batch in batches]
+def plain_steps(
+    bench: Bench, dense: torch.nn.Module, optimizer: torch.optim.Optimizer, batches: Sequence[Batch]
+) -> Work:
+    """A plain module's steps. Its padded batches are ready-made, and on the device."""
+    device = bench.device
+    ready = [(pad(each).to(device), torch.tensor(each.labels.T, device=device)) for each in batches]
 
     def work() -> float:
         torch.set_num_threads(bench.threads)
@@ -61,6 +62,11 @@ def _dense_steps(bench: Bench, model: Model, batches: Sequence[Batch]) -> Work:
         return sum(len(padded) for padded, _ in ready)
 
     return work
+
+
+def _dense_steps(bench: Bench, model: Model, batches: Sequence[Batch]) -> Work:
+    dense = dense_like(model)
+    return plain_steps(bench, dense, torch.optim.Adadelta(dense.parameters(), rho=0.95), batches)
 
 
 def _products(bench: Bench, rows: int, inner: int, columns: int) -> Work:

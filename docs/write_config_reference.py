@@ -16,8 +16,8 @@ OPENING = """\
 
 Generated from the schema by `make docs`. Input paths are relative to the config file. Any key can
 be set on the command line, as in `--set train.batch_size=64`; `null` restores its default. An
-unknown key is an error. The `model` keys come in two sets, each with its `model.name`. The tagger
-has [other defaults](tagger.md#the-model) under `train`.
+unknown key is an error. The `model` keys come in sets, each with its `model.name`. The
+[tagger](tagger.md#the-model) and [your own model](own-model.md) have other defaults under `train`.
 
 | Key | Default | Meaning |
 |---|---|---|

@@ -5,38 +5,59 @@ The names in ``__all__`` are the public API. Every submodule is private.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hpctl.errors import UserError
 from hpctl.version import __version__
 
 if TYPE_CHECKING:
-    from hpctl.predicting.api import Classifier, Tagger
+    from hpctl.inference.api import Classifier, Tagger
 
-__all__ = ["UserError", "__version__", "load_model", "run"]
+__all__ = ["UserError", "__version__", "load_model", "read_table", "run"]
 
 
-def run(config: str | Path, *, overrides: Mapping[str, object] | None = None) -> Path:
-    """Run the study that the file ``config`` describes, and return its output folder.
+def run(
+    config: str | Path | Mapping[str, Any], *, overrides: Mapping[str, object] | None = None
+) -> Path:
+    """Run the study that ``config`` describes, and return its output folder.
 
-    ``overrides`` maps dotted keys to values, as ``--set`` does. Under an MPI launcher every rank
-    makes this call. A mistake in the config or the data raises `UserError`.
+    ``config`` is a YAML file, or the same keys as a dict. ``overrides`` maps dotted keys to
+    values, as ``--set`` does. Under an MPI launcher every rank makes this call. A mistake in the
+    config or the data raises `UserError`.
     """
     from hpctl.parallel.job import job
 
     with job() as world:
         from hpctl.study.stages import run_stages
 
-        return run_stages(world, Path(config), overrides or {})
+        if not isinstance(config, str | PathLike | Mapping):
+            raise UserError("run takes a config's path, or its keys and values as a dict.")
+        source = config if isinstance(config, Mapping) else Path(config)
+        return run_stages(world, source, overrides or {})
 
 
-def load_model(bundle: str | Path, *, device: str = "auto") -> Classifier | Tagger:
+def read_table(run: str | Path, name: str) -> list[dict[str, Any]]:
+    """Read a table of a run's folder, as one dict a row. ``pandas.DataFrame`` takes the list.
+
+    ``name`` is ``results``, ``differences``, ``history`` or ``predictions``. Every row has its
+    ``arm``. Scores are numbers, and ids and labels are text.
+    """
+    from hpctl.study.tables import read_run_table
+
+    return read_run_table(Path(run), name)
+
+
+def load_model(
+    bundle: str | Path, *, device: str = "auto", factory: str | Callable[..., Any] | None = None
+) -> Classifier | Tagger:
     """Load a bundle, such as ``runs/study/models/cyclic-public``, to call ``predict(texts)`` on.
 
-    It needs no config and no MPI.
+    It needs no config and no MPI. A model of your own needs its ``factory``: the class, or its
+    name as in ``"nets.py:Net"``.
     """
-    from hpctl.predicting.api import load
+    from hpctl.inference.api import load
 
-    return load(Path(bundle), device)
+    return load(Path(bundle), device, factory)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(Exception):
@@ -25,6 +27,17 @@ class Stopped(UserError):
 
 class CannotWrite(UserError):
     is_transient = True
+
+
+@contextmanager
+def explaining_lack_of_room() -> Iterator[None]:
+    """For a write that nothing nearer explains. Its file is not named: that may be a report's."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+            raise
+        raise CannotWrite(f"Cannot write: {error.strerror}. Make room, and run again.") from None
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,9 @@ from hpctl.storage import check_format, format_header
 # Set for local ranks, whose own standard error is a pipe to the launcher.
 TERMINAL_VARIABLE = "HPCTL_TERMINAL"
 _CLEAR_LINE = "\r\x1b[K"
+
+# Told each event, and its fields.
+Listener = Callable[[str, Mapping[str, Any]], None]
 
 
 def _on_terminal() -> bool:
@@ -40,7 +43,8 @@ def with_progress(steps: range, title: str) -> Iterator[int]:
     if not _on_terminal():
         yield from steps
         return
-    console, drawn = Console(force_terminal=True), 0.0
+    console = Console(force_terminal=True)
+    drawn = 0.0
     for done, step in enumerate(steps):
         if time.monotonic() - drawn > 0.1:
             drawn = time.monotonic()
@@ -54,8 +58,10 @@ def with_progress(steps: range, title: str) -> Iterator[int]:
 class EventLog:
     """One rank's JSON-lines log. Ranks share no file: appends collide on network file systems."""
 
-    def __init__(self, folder: Path, rank: int) -> None:
-        self._path, self._rank = folder / f"rank-{rank}.jsonl", rank
+    def __init__(self, folder: Path, rank: int, listener: Listener = lambda *_: None) -> None:
+        self._listener = listener
+        self._path = folder / f"rank-{rank}.jsonl"
+        self._rank = rank
 
     def record(self, event: str, message: str | None = None, **fields: object) -> None:
         """Log an event, and say ``message``. Neither may hold report text or an identifier."""
@@ -67,6 +73,7 @@ class EventLog:
                 file.seek(max(0, file.tell() - 1))
                 is_torn = file.read(1) not in b"\n"
                 file.write(b"\n" * is_torn + line)
+        self._listener(event, fields)
         if message:
             say(message)
 

@@ -7,6 +7,9 @@ from typing import NamedTuple
 # A token's start and end in a text, in characters.
 Token = tuple[int, int]
 
+# How a reader writes a token that its source has already lost. No report holds these brackets.
+UNKNOWN_MARK = "\u27e8unknown\u27e9"
+
 
 class Span(NamedTuple):
     start: int  # in characters (code points), as Python slices count them

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,26 +16,34 @@ from typing import IO, Any
 from urllib.parse import quote
 
 from hpctl.errors import CannotWrite, UserError
+from hpctl.inputs import check_outputs
 
 # The newest version of each stored format. docs/formats.md describes them.
 FORMAT_VERSIONS = {
     "autocode": 1,
     "bundle": 1,
-    "checkpoint": 1,
+    "checkpoint": 2,
     "claim": 1,
     "events": 1,
     "features": 1,
-    "offer": 1,
+    "ledger": 1,
+    "offer": 2,
+    "release": 1,
     "ring-bundle": 1,
     "ring-state": 1,
     "run": 1,
+    "sealed": 1,
     "search": 1,
     "shard": 1,
     "shard-index": 1,
+    "shared": 1,
     "stamp": 1,
     "vectors": 1,
+    "vote": 1,
+    "verdict": 1,
 }
 
+_MAX_DEPTH = 50
 _FORMULA = re.compile(r"'*[=+\-@\t\r].", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
@@ -44,7 +53,7 @@ class LaterFormat(UserError):
 
 
 def partial_path(path: Path) -> Path:
-    """Where ``path`` is built before it takes its name."""
+    """The folder in which ``path`` is built. Only in a claimed run may one job assume it."""
     return path.with_name(path.name + ".partial")
 
 
@@ -56,33 +65,66 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def publish(path: Path) -> None:
-    """Give the finished file or folder at `partial_path` its name."""
-    _sync(partial_path(path))
-    partial_path(path).replace(path)
+def _rename(finished: Path, path: Path) -> None:
+    _sync(finished)
+    finished.replace(path)
     _sync(path.parent)
 
 
+def publish(path: Path) -> None:
+    """Give the finished file or folder at `partial_path` its name."""
+    with writing(path):
+        _rename(partial_path(path), path)
+
+
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Make the folder of ``path``, and explain any failure to write."""
+def explaining_failure(path: Path) -> Iterator[None]:
+    """Turn a failure to write, such as a full disk, into a message that names ``path``."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
         raise CannotWrite(f"Cannot write {path}: {error.strerror or 'the write failed'}.") from None
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Check that ``path`` is no input, make its folder, and explain any failure to write."""
+    check_outputs(path)
+    with explaining_failure(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a path to write. The file becomes ``path`` only if the block succeeds."""
+    """Yield a new path for a file or folder, which becomes ``path`` only if the block succeeds.
+
+    Success also clears other attempts at ``path``: what a killed job left, or a slower job's work.
+    """
+    attempts = partial_path(path)
+    building = attempts / secrets.token_hex(8)
+    check_outputs(attempts)
     try:
         with writing(path):
-            yield partial_path(path)
-            publish(path)
+            if attempts.is_file():  # an earlier hpctl's attempt, cut short
+                attempts.unlink()
+            attempts.mkdir(exist_ok=True)
+            yield building
+            if not building.exists():
+                raise CannotWrite(f"Another job wrote {path} meanwhile. Give each its own output.")
+            _rename(building, path)
+            for attempt in attempts.glob("[0-9a-f]" * 16):
+                _remove(attempt)
     finally:
+        _remove(building)
         with suppress(OSError):
-            partial_path(path).unlink()
+            attempts.rmdir()
 
 
 def link_or_copy(source: str, target: str) -> None:
@@ -103,6 +145,11 @@ def owner_only() -> Iterator[None]:
         os.umask(before)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as building:
+        building.write_bytes(content)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")
@@ -115,10 +162,10 @@ def format_header(kind: str) -> dict[str, Any]:
 def check_format(path: Path, kind: str, header: Mapping[str, Any]) -> None:
     if header.get("format") != f"hpctl-{kind}":
         raise UserError(f"{path} is not an hpctl {kind} file.")
-    if header.get("version") != FORMAT_VERSIONS[kind]:
+    if header.get("version") not in range(1, FORMAT_VERSIONS[kind] + 1):
         raise LaterFormat(
             f"{path} has {kind} format version {header.get('version')}, and this hpctl reads "
-            f"version {FORMAT_VERSIONS[kind]}. Upgrade hpctl."
+            f"up to version {FORMAT_VERSIONS[kind]}. Upgrade hpctl."
         )
 
 
@@ -126,12 +173,26 @@ def write_json(path: Path, kind: str, content: Mapping[str, Any]) -> None:
     write_text(path, json.dumps({**format_header(kind), **content}, indent=1) + "\n")
 
 
+def parse_json(text: bytes) -> Any:
+    """Raises `ValueError` if it is nested deeper than any stored format."""
+    with suppress(RecursionError):
+        content = json.loads(text)
+        level: list[Any] = [[content]]
+        # What can just be parsed could still overflow the stack when it is signed or compared.
+        for _ in range(_MAX_DEPTH):
+            inner = (each.values() if isinstance(each, dict) else each for each in level)
+            level = [each for part in inner for each in part if isinstance(each, dict | list)]
+        if not level:
+            return content
+    raise ValueError("nested too deeply")
+
+
 def read_json(path: Path, kind: str) -> dict[str, Any]:
     try:
-        content = dict(json.loads(path.read_bytes()))
+        content = dict(parse_json(path.read_bytes()))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         raise UserError(f"{path} is damaged. Restore it, or delete it and run again.") from None
     check_format(path, kind, content)
     return content

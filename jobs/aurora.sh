@@ -4,7 +4,7 @@
 # Written by jobs/write_scripts.py.
 #PBS -N hpctl-run
 #PBS -A PROJECT
-#PBS -q prod
+#PBS -q capacity
 #PBS -l select=2
 #PBS -l place=scatter
 #PBS -l walltime=01:00:00
@@ -17,16 +17,23 @@ export HPCTL_DEADLINE=$(($(date +%s) + 3600 - 300))
 script=$(readlink -f "$0")
 cd /path/to/study
 module load frameworks
-export OMP_NUM_THREADS=4
+export OMP_NUM_THREADS=4 MPIR_CVAR_ENABLE_GPU=0
 export ZE_FLAT_DEVICE_HIERARCHY=FLAT  # each tile is a device
+export FI_MR_CACHE_MONITOR=userfaultfd
 # A registry's group is a part of the job, so oneCCL must not take its ranks from MPI.
 export CCL_PROCESS_LAUNCHER=none CCL_ATL_TRANSPORT=ofi
 unset CCL_KVS_MODE CCL_KVS_USE_MPI_RANKS
 export PATH=/path/to/venv/bin:$PATH
 nodes=2 ranks=24 ranks_per_node=12
 
+# Each rank runs this, and then becomes the command.
+rank_setup='set -e
+export CCL_LOCAL_RANK=$PALS_LOCAL_RANKID CCL_LOCAL_SIZE=$PALS_LOCAL_SIZE
+exec "$@"'
+
 launch() {
   mpiexec -n $ranks --ppn $ranks_per_node --cpu-bind=list:4-7:8-11:12-15:16-19:20-23:24-27:56-59:60-63:64-67:68-71:72-75:76-79 \
+    bash -c "$rank_setup" bash \
     /path/to/venv/bin/python -m hpctl run study.yaml
 }
 

@@ -6,10 +6,21 @@
 set -e
 venv=$(realpath -m "${1:?Name the folder for the environment.}")
 cd "$(dirname "$0")/.."
-module load PrgEnv-gnu/8.6.0 miniforge3/23.11.0-0 rocm/6.2.4 craype-accel-amd-gfx90a
-python -m venv "$venv"
-"$venv/bin/python" -m pip install torch \
-  --index-url "${TORCH_INDEX:?Set it to the index that PyTorch names for this ROCm.}"
+module load PrgEnv-gnu/8.7.0
+module load cpe/26.03
+module load miniforge3/23.11.0-0
+module load rocm/7.1.1
+module load craype-accel-amd-gfx90a
+export LD_LIBRARY_PATH=$CRAY_LD_LIBRARY_PATH:$LD_LIBRARY_PATH  # this cpe is not the default
+: "${TORCH_INDEX:?Set it to the index that PyTorch names for ROCm 7.1.}"
+# conda would remove an environment that is already there.
+if [[ ! -x $venv/bin/python ]]; then
+  conda create --yes --prefix "$venv" --channel conda-forge python=3.12
+fi
+"$venv/bin/python" -m pip install torch==2.10.0 --index-url "$TORCH_INDEX"
+# With these loaded, mpi4py would be linked to ROCm's libraries.
+module unload rocm
+module unload craype-accel-amd-gfx90a
 MPICC="cc -shared" "$venv/bin/python" -m pip install --no-cache-dir --no-binary=mpi4py mpi4py
 "$venv/bin/python" -m pip install .
 

@@ -14,13 +14,21 @@
 #SBATCH --signal=USR1@300
 #SBATCH --requeue
 #SBATCH --constraint=nvme
+#SBATCH --network=disable_rdzv_get
 
 set -e
 export HPCTL_DEADLINE=$(($(date +%s) + 7200 - 300))
 cd /path/to/study
-module load PrgEnv-gnu/8.6.0 miniforge3/23.11.0-0 rocm/6.2.4 craype-accel-amd-gfx90a
+module load PrgEnv-gnu/8.7.0
+module load cpe/26.03
+module load miniforge3/23.11.0-0
+module load rocm/7.1.1
+module load rccl-net-plugin  # without it, RCCL uses TCP
+module load craype-accel-amd-gfx90a
+export LD_LIBRARY_PATH=$CRAY_LD_LIBRARY_PATH:$LD_LIBRARY_PATH  # this cpe is not the default
 export NCCL_SOCKET_IFNAME=hsn0,hsn1,hsn2,hsn3 MPICH_GPU_SUPPORT_ENABLED=0
 export MIOPEN_USER_DB_PATH=/tmp/miopen-$SLURM_JOB_ID MIOPEN_CUSTOM_CACHE_DIR=/tmp/miopen-$SLURM_JOB_ID
+mkdir -p "$MIOPEN_USER_DB_PATH"
 export HPCTL_STAGE=/mnt/bb/$USER
 export HF_HUB_OFFLINE=1
 unset HPCTL_STAGE  # patient data stays on the protected file system

@@ -11,6 +11,7 @@
 #PBS -j oe
 #PBS -l filesystems=home:eagle
 #PBS -k doe
+#PBS -r y
 
 set -e
 export HPCTL_DEADLINE=$(($(date +%s) + 3600 - 300))
@@ -21,6 +22,11 @@ module load conda
 conda activate base
 export CUDA_VISIBLE_DEVICES=3,2,1,0  # the first cores are nearest the last GPU
 export OMP_NUM_THREADS=8 MPICH_GPU_SUPPORT_ENABLED=0 HPCTL_STAGE=/local/scratch
+# NCCL reaches Slingshot through the AWS plugin.
+export NCCL_NET="AWS Libfabric" NCCL_NET_GDR_LEVEL=PHB NCCL_CROSS_NIC=1 NCCL_COLLNET_ENABLE=1
+export LD_LIBRARY_PATH=/soft/libraries/aws-ofi-nccl/v1.9.1-aws/lib:$LD_LIBRARY_PATH
+export LD_LIBRARY_PATH=/soft/libraries/hwloc/lib/:$LD_LIBRARY_PATH
+export FI_CXI_DISABLE_HOST_REGISTER=1 FI_MR_CACHE_MONITOR=userfaultfd FI_CXI_DEFAULT_CQ_SIZE=131072
 export PATH=/path/to/venv/bin:$PATH
 nodes=2 ranks=8 ranks_per_node=4 cores_per_rank=8
 

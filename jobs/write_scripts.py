@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from hpctl.cluster.allocation import allocate
@@ -21,15 +22,23 @@ _NOT_RUN = "Not run for real: written from the centre's documentation."
 _STAND_IN = "Not run for real: tested only against a stand-in for the scheduler."
 _STATUS = {"slurm": "Has run for real, on a one-node Slurm.", "pbs": _STAND_IN, "lsf": _STAND_IN}
 
+# The lines of a site's setup that installing needs too.
+_FOR_BUILDING = re.compile(r"module (?!load rccl-net-plugin)|conda |export LD_LIBRARY_PATH=\$CRAY")
 _ON_TOP = """\
 # The centre's torch and mpi4py are built for its GPUs and network, so the environment keeps them.
 python -m venv --system-site-packages "$venv"
 "$venv/bin/python" -m pip install .
 """
 _FRONTIER = """\
-python -m venv "$venv"
-"$venv/bin/python" -m pip install torch \\
-  --index-url "${TORCH_INDEX:?Set it to the index that PyTorch names for this ROCm.}"
+: "${TORCH_INDEX:?Set it to the index that PyTorch names for ROCm 7.1.}"
+# conda would remove an environment that is already there.
+if [[ ! -x $venv/bin/python ]]; then
+  conda create --yes --prefix "$venv" --channel conda-forge python=3.12
+fi
+"$venv/bin/python" -m pip install torch==2.10.0 --index-url "$TORCH_INDEX"
+# With these loaded, mpi4py would be linked to ROCm's libraries.
+module unload rocm
+module unload craype-accel-amd-gfx90a
 MPICC="cc -shared" "$venv/bin/python" -m pip install --no-cache-dir --no-binary=mpi4py mpi4py
 "$venv/bin/python" -m pip install .
 """
@@ -55,7 +64,7 @@ def _job(name: str) -> str:
 
 
 def _recipe(name: str) -> str:
-    modules = [line for line in load_site(name).setup if line.startswith(("module ", "conda "))]
+    modules = [line for line in load_site(name).setup if _FOR_BUILDING.match(line)]
     lines = [
         "#!/bin/bash -l",
         f"# Install hpctl at {name}, from a clone: jobs/{name}-install.sh VENV",

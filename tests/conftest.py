@@ -1,20 +1,57 @@
+import atexit
+import fcntl
+import gc
+import os
 import sys
+from functools import cache
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
+import typer
 import yaml
 from hypothesis import settings
 
 import hpctl
 from hpctl.cli import main
-from hpctl.corpus.annotated import write_brat
-from hpctl.corpus.synth import generate_colorectal, generate_reports
-from hpctl.text.tokens import tokenise
-from tests.ranks import skip_outside_ci, write_csv
+from hpctl.data.corpus.annotated import write_brat
+from hpctl.data.synth import generate_colorectal, generate_reports
+from hpctl.data.synth.tables import code_tables
+from hpctl.data.text.tokens import tokenise
+from tests.ranks import ROOT, skip_outside_ci, write_csv
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # as the command line does
+# Only a power cut could tell, and a small study would wait for the disk for a third of its time.
+os.fsync = lambda _: None
+# Typer would build every command's parser again for each of a thousand calls.
+typer.main.get_command = cache(typer.main.get_command)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection walks through all that is imported
+    atexit.register(gc.unfreeze)  # or Triton would report a leak
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """``once(name, fill)`` gives a folder that ``fill`` has filled, once for all workers."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def folder_of(name, fill):
+        folder = root / name
+        with (root / f"{name}.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not lock.seek(0, os.SEEK_END):
+                folder.mkdir(exist_ok=True)
+                fill(folder)
+                lock.write("filled")
+        return folder
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")
@@ -22,10 +59,7 @@ def reports():
     return list(generate_reports(400, words=60))
 
 
-@pytest.fixture(scope="session")
-def config(tmp_path_factory, reports):
-    """A small study of four uneven registries."""
-    folder = tmp_path_factory.mktemp("corpus")
+def write_study(folder, reports):
     write_csv(folder / "reports.csv", reports)
     words = {word for row in reports for word in tokenise(row["text"]) if word.isalpha()}
     names = {word for row in reports for word in tokenise(row["patient_name"])}
@@ -43,13 +77,39 @@ def config(tmp_path_factory, reports):
         "report": {"brief": True},
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
-    return folder / "study.yaml"
 
 
 @pytest.fixture(scope="session")
-def finished(config, tmp_path_factory):
+def config(once, reports):
+    """A small study of four uneven registries."""
+    return once("corpus", lambda folder: write_study(folder, reports)) / "study.yaml"
+
+
+@pytest.fixture(scope="session")
+def own_config(once, config):
+    """The same, with a user's module that has every awkward trait."""
+    model = {"name": "custom", "factory": f"{ROOT}/tests/models/nets.py:Awkward"}
+    path = config.with_name("own.yaml")
+    study = yaml.safe_load(config.read_text()) | {"model": model}
+    once("own", lambda _: path.write_text(yaml.safe_dump(study)))
+    return path
+
+
+@pytest.fixture(scope="session")
+def finished(once, config):
     """That study's seven arms, run on one rank."""
-    return hpctl.run(config, overrides={"output": tmp_path_factory.mktemp("finished") / "run"})
+
+    def run(folder):
+        hpctl.run(config, overrides={"output": folder / "run"})
+
+    return once("finished", run) / "run"
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(once, reports):
+    from tests.models.tiny_encoder import write_encoder
+
+    return once("encoder", lambda folder: write_encoder(folder, [each["text"] for each in reports]))
 
 
 @pytest.fixture
@@ -88,9 +148,7 @@ def hospitals():
     return corpus
 
 
-@pytest.fixture(scope="session")
-def tagger_config(tmp_path_factory, hospitals):
-    folder = tmp_path_factory.mktemp("hospitals")
+def write_tagger_study(folder, hospitals):
     for name, splits in hospitals.items():
         for split, reports in splits.items():
             for report in reports:
@@ -114,7 +172,11 @@ def tagger_config(tmp_path_factory, hospitals):
         "report": {"brief": True},
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
-    return folder / "study.yaml"
+
+
+@pytest.fixture(scope="session")
+def tagger_config(once, hospitals):
+    return once("hospitals", lambda folder: write_tagger_study(folder, hospitals)) / "study.yaml"
 
 
 @pytest.fixture(scope="session")
@@ -138,9 +200,30 @@ def every_tagger_arm():
 
 
 @pytest.fixture(scope="session")
-def tagged(tagger_config, every_tagger_arm, tmp_path_factory):
+def tagged(once, tagger_config, every_tagger_arm):
     """The tagger's arms and experiments, run on one rank."""
-    return hpctl.run(
-        tagger_config,
-        overrides={"output": tmp_path_factory.mktemp("tagged") / "run", **every_tagger_arm},
-    )
+
+    def run(folder):
+        hpctl.run(tagger_config, overrides={"output": folder / "run", **every_tagger_arm})
+
+    return once("tagged", run) / "run"
+
+
+@pytest.fixture(scope="session")
+def private_config(once, config):
+    """The small study, with code tables and a budget."""
+    once("private", lambda _: write_private_study(config))
+    return config.with_name("private.yaml")
+
+
+def write_private_study(config):
+    study = yaml.safe_load(config.read_text())
+    tables = code_tables()
+    for task, table in {"site": "topography", "histology": "histology", "grade": "grade"}.items():
+        rows = [{"code": code, "name": name} for code, name in tables[table]]
+        write_csv(config.with_name(f"{task}.csv"), rows)
+    study["data"]["code_lists"] = {task: f"{task}.csv" for task in study["data"]["tasks"]}
+    study["data"]["identifiers"] = ["patient_name", "record_number"]
+    study["train"]["privacy"] = {"epsilon": 8, "steps": 4, "cycles": 2}
+    study["study"] = {"arms": ["private-ring", "private-sum"]}
+    config.with_name("private.yaml").write_text(yaml.safe_dump(study))

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 
 from hpctl.events import read_events
 from hpctl.parallel.launch import launcher_command
+from tests.warm import warm_starts
 
 ROOT = Path(__file__).parents[1]
 PROGRAMS = ROOT / "tests" / "programs"
@@ -30,16 +31,22 @@ def run(command, **options):
     )
 
 
+def run_warm(command, env=None, **options):
+    """The ranks that this command starts have their imports done. `run` starts fresh ones."""
+    with warm_starts() as variables:
+        return run(command, env={**variables, **(env or {})}, **options)
+
+
 def hpctl_command(*arguments, **options):
-    return run([sys.executable, "-m", "hpctl", *arguments], **options)
+    return run_warm([sys.executable, "-m", "hpctl", *arguments], **options)
 
 
 def on_ranks(ranks, program, *arguments):
-    return run([*launcher_command(ranks), sys.executable, PROGRAMS / program, *arguments])
+    return run_warm([*launcher_command(ranks), sys.executable, PROGRAMS / program, *arguments])
 
 
 def run_studies(ranks, config, variants):
-    """Run the config with each set of overrides, in one job, since start-up is the slow part."""
+    """Run the config with each set of overrides, in one job."""
     job = on_ranks(ranks, "studies.py", config, json.dumps(variants, default=str))
     assert job.returncode == 0, job.stderr
 

@@ -6,11 +6,11 @@ import gc
 import io
 import sys
 
-from hpctl.cli import cluster, predicting, privacy, scoring, starters, study
+from hpctl.cli import cluster, predicting, privacy, scoring, sharing, starters, study
 from hpctl.cli.common import app
-from hpctl.errors import Stopped, UserError
+from hpctl.errors import Stopped, UserError, explaining_lack_of_room
 
-__all__ = ["cluster", "main", "predicting", "privacy", "scoring", "starters", "study"]
+__all__ = ["cluster", "main", "predicting", "privacy", "scoring", "sharing", "starters", "study"]
 
 
 def main() -> None:
@@ -18,7 +18,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="hpctl")
+        with explaining_lack_of_room():
+            app(prog_name="hpctl")
     except UserError as error:
         from hpctl.events import say
         from hpctl.parallel.job import is_speaker

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hpctl.cli.common import Overrides, Ranks, app, on_ranks, parsed
+from hpctl.cli.common import OUTPUTS, Overrides, Ranks, app, on_ranks, parsed
 from hpctl.errors import UserError, did_you_mean
 
 if TYPE_CHECKING:
     from hpctl.cluster.submit import Command
-
-_OUTPUTS = ("out", "folder")
 
 
 def _parse(root: Any, words: list[str], overrides: list[str]) -> Command:
@@ -31,12 +29,14 @@ def _parse(root: Any, words: list[str], overrides: list[str]) -> Command:
         if len(words) == 1:
             raise UserError("Say what Python is to run, as in: -- python -m benchmarks")
         return Command("python", words[1:])
-    command, depth = root.command, 0
+    command = root.command
+    depth = 0
     while hasattr(command, "commands"):
         if depth == len(words) or words[depth] not in command.commands:
             choices = ", ".join(command.commands)
             raise UserError(f"hpctl {' '.join(words[:depth])} needs one of: {choices}.")
-        command, depth = command.commands[words[depth]], depth + 1
+        command = command.commands[words[depth]]
+        depth = depth + 1
     name = " ".join(words[:depth])
     given = command.make_context(name, words[depth:], parent=root).params
     if name == "submit":
@@ -46,7 +46,7 @@ def _parse(root: Any, words: list[str], overrides: list[str]) -> Command:
     arguments = [
         given[each.name]
         for each in command.params
-        if each.param_type_name == "argument" and each.name not in _OUTPUTS and given[each.name]
+        if each.param_type_name == "argument" and each.name not in OUTPUTS and given[each.name]
     ]
     return Command(
         name,
@@ -60,6 +60,7 @@ def _parse(root: Any, words: list[str], overrides: list[str]) -> Command:
             for path in (paths if isinstance(paths, list | tuple) else [paths])
         ],
         Path(given["out"]) if given.get("out") else None,
+        given.get("device") or "auto",
     )
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,12 +12,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from hpctl.inputs import check_outputs, protecting
 from hpctl.version import __version__
 
 if TYPE_CHECKING:
     from hpctl.parallel.group import Group
 
-_FIRST = ["demo", "init", "synth", "run", "prepare", "train", "evaluate", "report", "predict"]
+OUTPUTS = ("out", "rejects", "merge", "folder", "exchange")
+_FIRST = [
+    "demo",
+    "init",
+    "synth",
+    "show",
+    "run",
+    "prepare",
+    "train",
+    "evaluate",
+    "report",
+    "predict",
+]
 
 
 class _InOrderOfUse(TyperGroup):
@@ -23,8 +38,32 @@ class _InOrderOfUse(TyperGroup):
         return list(dict.fromkeys([*_FIRST, *self.commands]))
 
 
+def _keeping_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(**arguments: Any) -> None:
+        inputs: list[Path] = []
+        outputs: list[Path] = []
+        for name, given in arguments.items():
+            values = given if isinstance(given, list) else [given]
+            paths = outputs if name in OUTPUTS else inputs
+            paths += [value for value in values if isinstance(value, Path)]
+        with protecting(*inputs):
+            check_outputs(*outputs)
+            command(**arguments)
+
+    return guarded
+
+
+class Commands(typer.Typer):
+    """Commands that never write over an input: any path whose name is not in `OUTPUTS`."""
+
+    def command(self, *arguments: Any, **settings: Any) -> Callable[[Any], Any]:
+        register = super().command(*arguments, **settings)
+        return lambda command: register(_keeping_inputs(command))
+
+
 # Typer's own tracebacks can show local variables, which may hold report text.
-app = typer.Typer(
+app = Commands(
     cls=_InOrderOfUse, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 

@@ -7,11 +7,9 @@ from typing import Annotated
 
 import typer
 
-from hpctl.cli.common import Bundle, ConfigPath, Overrides, Ranks, app, on_ranks, parsed
+from hpctl.cli.common import Bundle, Commands, ConfigPath, Overrides, Ranks, app, on_ranks, parsed
 
-ring = typer.Typer(
-    no_args_is_help=True, help="Run the ring between registries that share only files."
-)
+ring = Commands(no_args_is_help=True, help="Run the ring between registries that share only files.")
 app.add_typer(ring, name="ring")
 
 Override = Annotated[
@@ -45,10 +43,10 @@ def audit(
 def offer(
     config: ConfigPath, override: Override = False, overrides: Overrides = None, ranks: Ranks = 1
 ) -> None:
-    """Step 1: write this registry's words, labels and public key, to send to the others."""
+    """Step 1: write this registry's settings and public keys, to send to the others."""
     with on_ranks(ranks) as world:
-        from hpctl.handoff.joining import make_offer
-        from hpctl.handoff.member import open_member
+        from hpctl.study.ring.joining import make_offer
+        from hpctl.study.ring.member import open_member
 
         with open_member(world, config, parsed(overrides)) as member:
             world.from_leader(lambda: print(make_offer(member, override)))
@@ -63,10 +61,10 @@ def agree(
     overrides: Overrides = None,
     ranks: Ranks = 1,
 ) -> None:
-    """Step 2: check the offers, and fix the ring's vocabulary, labels and order."""
+    """Step 2: check the offers, fix the ring's order, and say what it will take."""
     with on_ranks(ranks) as world:
-        from hpctl.handoff import joining
-        from hpctl.handoff.member import open_member
+        from hpctl.study.ring import joining
+        from hpctl.study.ring.member import open_member
 
         with open_member(world, config, parsed(overrides)) as member:
             world.from_leader(lambda: print(joining.agree(member, offers)))
@@ -85,12 +83,69 @@ def hop(
 ) -> None:
     """Step 3, whenever a bundle comes: check it, train, audit, and write the next to send."""
     with on_ranks(ranks) as world:
-        from hpctl.handoff.member import open_member
-        from hpctl.handoff.visit import Visit
+        from hpctl.study.ring.member import open_member
+        from hpctl.study.ring.visit import Visits
 
         with open_member(world, config, parsed(overrides)) as member:
-            following = Visit(member, override).run(bundle)
+            following = Visits(member, override).hop(bundle)
             world.from_leader(lambda: print(following))
+
+
+@ring.command()
+def watch(
+    config: ConfigPath,
+    exchange: Annotated[
+        Path, typer.Option(metavar="DIR", help="A folder that the registries keep in step.")
+    ],
+    override: Override = False,
+    overrides: Overrides = None,
+    ranks: Ranks = 1,
+) -> None:
+    """Step 3, unattended: take this registry's turns as files arrive, until the ring is done."""
+    with on_ranks(ranks) as world:
+        from hpctl.study.ring import watch
+        from hpctl.study.ring.member import open_member
+
+        with open_member(world, config, parsed(overrides)) as member:
+            ending = watch.watch(member, exchange, override)
+            world.from_leader(lambda: print(ending))
+
+
+@ring.command()
+def resend(config: ConfigPath, overrides: Overrides = None) -> None:
+    """Put this registry's last file back in its outbox, with no training."""
+    from hpctl.study.ring.recovery import resend_last
+
+    print(resend_last(config, parsed(overrides)))
+
+
+@ring.command()
+def drop(
+    config: ConfigPath,
+    registry: Annotated[list[str], typer.Option(help="The one to go on without. Repeatable.")],
+    votes: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[VOTE...]", help="The others' votes, if no watcher collects them."),
+    ] = None,
+    override: Override = False,
+    overrides: Overrides = None,
+) -> None:
+    """Vote to go on without a registry. All that stay must, and a vote cannot be taken back."""
+    from hpctl.study.ring.dropping import drop_registries
+
+    print(drop_registries(config, parsed(overrides), registry, votes or [], override))
+
+
+@ring.command()
+def salvage(config: ConfigPath, overrides: Overrides = None, ranks: Ranks = 1) -> None:
+    """If the ring ends early: keep the best model that has reached this registry."""
+    with on_ranks(ranks) as world:
+        from hpctl.study.ring import recovery
+        from hpctl.study.ring.member import open_member
+
+        with open_member(world, config, parsed(overrides)) as member:
+            where = recovery.salvage(member)
+            world.from_leader(lambda: print(where))
 
 
 @ring.command()
@@ -99,7 +154,7 @@ def finetune(
 ) -> None:
     """For a new registry: fine-tune a finished model, adding its own words and labels."""
     with on_ranks(ranks) as world:
-        from hpctl.handoff.finetune import fine_tune
+        from hpctl.study.ring.finetune import fine_tune
 
         following = fine_tune(world, config, model, parsed(overrides))
         world.from_leader(lambda: print(following))

@@ -8,12 +8,115 @@ from typing import Annotated
 
 import typer
 
-from hpctl.cli.common import Ranks, app, on_ranks
+from hpctl.cli.common import Bundle, Ranks, app, on_ranks
+from hpctl.cli.predicting import (
+    CaseColumn,
+    DateColumn,
+    DateFormat,
+    Derive,
+    Device,
+    Encoding,
+    Factory,
+    Format,
+    IdColumn,
+    Input,
+    Labels,
+    RegistryColumn,
+    TextColumn,
+    pairs,
+)
 
 
 class Unit(str, Enum):
     case = "case"
     report = "report"
+
+
+class MacroInterval(str, Enum):
+    jackknife = "jackknife"
+    percentile = "percentile"
+
+
+Resamples = Annotated[int, typer.Option(min=1, max=1_000_000, help="Bootstrap resamples.")]
+Seed = Annotated[int, typer.Option(help="Seeds the bootstrap.")]
+
+
+@app.command()
+def validate(
+    model: Bundle,
+    reports: Input,
+    out: Annotated[Path, typer.Option(help="The folder for results.csv and the page.")],
+    against: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Give the paired difference from this one.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Also score each value of this column. Repeatable."),
+    ] = None,
+    by_case: Annotated[
+        bool, typer.Option("--by-case", help="Score the rows of `predict --by-case`.")
+    ] = False,
+    id_column: IdColumn = None,
+    text_column: TextColumn = "text",
+    case_column: CaseColumn = None,
+    registry_column: RegistryColumn = None,
+    date_column: DateColumn = None,
+    date_format: DateFormat = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    labels: Labels = None,
+    derive: Derive = None,
+    resamples: Resamples = 1000,
+    seed: Seed = 0,
+    device: Device = "auto",
+    factory: Factory = None,
+    ranks: Ranks = 1,
+) -> None:
+    """Say whether a classifier's promise holds on your labelled reports, with all its scores."""
+    columns = {
+        "id": id_column,
+        "text": text_column,
+        "case": case_column,
+        "registry": registry_column,
+        "date": date_column,
+        "date_format": date_format,
+    }
+    data = {
+        "reports": reports,
+        "format": format,
+        "encoding": encoding,
+        "columns": columns,
+        "labels": labels and {"file": labels},
+        "derive": pairs(derive),
+    }
+    options = [
+        *((f"--{key}-column", columns[key]) for key in ("id", "case", "registry", "date")),
+        ("--text-column", text_column != "text" and text_column),
+        ("--date-format", date_format),
+        *(("--format", format), ("--encoding", encoding), ("--labels", labels)),
+        *(("--derive", each) for each in derive or []),
+        ("--factory", factory),
+    ]
+    with on_ranks(ranks) as world:
+        from hpctl.config.schema import Evaluate
+        from hpctl.inputs import check_outputs, protecting
+        from hpctl.models.factories import file_of
+        from hpctl.study.validation.command import Question, validate
+
+        question = Question(
+            [model, *filter(None, [against])],
+            data,
+            by or [],
+            "case" if by_case else "report",
+            Evaluate(resamples=resamples),
+            seed,
+            device,
+            factory,
+            [str(word) for option in options if option[1] for word in option],
+        )
+        with protecting(file_of(factory or "")):
+            check_outputs(out)
+            validate(world, question, out)
 
 
 @app.command()
@@ -31,11 +134,12 @@ def score(
         Path | None,
         typer.Option(help="For predicted spans: CSV of the true id, type, start and end."),
     ] = None,
-    resamples: Annotated[
-        int, typer.Option(min=1, max=1_000_000, help="Bootstrap resamples.")
-    ] = 1000,
+    resamples: Resamples = 1000,
     unit: Annotated[Unit, typer.Option(help="What is resampled.")] = Unit.case,
-    seed: Annotated[int, typer.Option(help="Seeds the bootstrap.")] = 0,
+    macro_interval: Annotated[
+        MacroInterval, typer.Option(help="The interval of a macro F1. The paper's is percentile.")
+    ] = MacroInterval.jackknife,
+    seed: Seed = 0,
     ranks: Ranks = 1,
 ) -> None:
     """Give F1 with 95% intervals for any predictions file, and paired differences for several."""
@@ -43,9 +147,10 @@ def score(
         from hpctl.config.schema import Evaluate
         from hpctl.study.score import score_files
 
-        score_files(
-            world, predictions, Evaluate(resamples=resamples, unit=unit.value), seed, out, truth
+        settings = Evaluate(
+            resamples=resamples, unit=unit.value, macro_interval=macro_interval.value
         )
+        score_files(world, predictions, settings, seed, out, truth)
 
 
 @app.command()
@@ -56,15 +161,19 @@ def agreement(
     merge: Annotated[
         Path | None, typer.Option(help="Write the majority's spans to this new folder.")
     ] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Give Cohen's and Fleiss' kappa between annotators, and merge their spans by majority."""
+    from hpctl.config.data import Data
+    from hpctl.config.load import validated
     from hpctl.evaluation.kappa import measure_agreement, merge_by_majority
     from hpctl.report.tables import kappa_table
     from hpctl.report.terminal import print_tables
 
-    print_tables([kappa_table(measure_agreement(folders))])
+    validated(Data, {"reports": folders[0], "encoding": encoding}, "hpctl agreement")
+    print_tables([kappa_table(measure_agreement(folders, encoding))])
     if merge:
-        merged = merge_by_majority(folders, merge)
+        merged = merge_by_majority(folders, merge, encoding)
         print(
             f"\nWrote {merged.reports:,} reports to {merge}: {merged.kept:,} spans kept, "
             f"{merged.tied:,} tied and {merged.outvoted:,} outvoted."

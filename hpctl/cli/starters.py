@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from hpctl.cli.common import Overrides, Ranks, app, on_ranks, parsed
+from hpctl.errors import UserError
 
 _REPORTS, _REGISTRIES, _WORDS = 4000, 4, 120
 
@@ -29,12 +30,52 @@ def demo(
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Write a commented config to start from."""
-    from hpctl.study.starters import write_starter_config
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    # As a Path it would be an input that DIR may not hold.
+    file: Annotated[
+        str | None,
+        typer.Option("--from", metavar="FILE", help="Your reports, whose columns are guessed."),
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="That of FILE, unless Unicode or Windows-1252.")
+    ] = None,
+) -> None:
+    """Write commented configs to start from."""
+    from hpctl.study.starters import write_own_configs, write_starter_configs
 
-    config = shlex.quote(str(write_starter_config(folder)))
+    if file is not None:
+        *paths, checks = write_own_configs(folder, Path(file), encoding)
+        config, private = (shlex.quote(str(path)) for path in paths)
+        print(f"Wrote {config} and {private}. Check each line that is marked GUESS:")
+        print(*(f"  {check}" for check in checks), sep="\n")
+        print(f"See the reports as they will be read: hpctl show {config} --out shown.jsonl")
+        print(f"Then: hpctl run {config}")
+        print(
+            f"Its models must not leave a registry. For one that may, add the lists to {private}."
+        )
+        return
+    if encoding:
+        raise UserError("--encoding is that of a file. Name the file with --from.")
+    config, private = (shlex.quote(str(path)) for path in write_starter_configs(folder))
     print(f"Wrote {config}. Name your table and its columns there, then: hpctl run {config}")
+    print(f"Its models must not leave a registry. For one that may, fill in {private}.")
+
+
+@app.command()
+def words(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="SOURCE...", help="Public text or code tables, as files or folders."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The list to write.")],
+) -> None:
+    """Build a public word list with counts. Never give it patients' reports."""
+    from hpctl.study.words import write_word_list
+
+    print(f"Wrote {write_word_list(sources, out):,} words to {out}. Name it in vocabulary.public.")
 
 
 @app.command()

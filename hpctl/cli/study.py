@@ -11,7 +11,7 @@ import typer
 from hpctl.cli.common import ConfigPath, Overrides, Ranks, app, on_ranks, parsed
 
 _COMMANDS = {
-    "prepare": "Write each registry's shards, and report what the vocabularies cover.",
+    "prepare": "Write each registry's shards, and account for what was read.",
     "train": "Train each arm, and write its model bundles.",
     "evaluate": "Predict the test reports, and score them with intervals.",
     "report": "Write report.html from the results.",
@@ -32,6 +32,18 @@ def _add_command(name: str, stages: Collection[str], summary: str) -> None:
 _add_command("run", _COMMANDS, "Prepare, train, evaluate and report. It resumes by itself.")
 for _stage, _summary in _COMMANDS.items():
     _add_command(_stage, [_stage], _summary)
+
+
+@app.command()
+def show(
+    config: ConfigPath,
+    out: Annotated[Path, typer.Option(help="The JSON Lines file to write. It is patient data.")],
+    overrides: Overrides = None,
+) -> None:
+    """Write each report as the study would use it, with its labels."""
+    from hpctl.study.show import show_reports
+
+    show_reports(config, parsed(overrides), out)
 
 
 @app.command()

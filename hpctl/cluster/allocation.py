@@ -20,6 +20,7 @@ class Allocation:
     queue: str | None
     seconds: int
     margin: int  # how long before the end hpctl is told to stop
+    may_requeue: bool
 
     @property
     def ranks(self) -> int:
@@ -46,7 +47,7 @@ def _spread(site: Site, nodes: int | None, ranks: int | None) -> tuple[int, int]
 
 
 def _limit(site: Site, queue: str, nodes: int) -> Limit | None:
-    return next((limit for limit in site.queues[queue] if limit.takes_nodes(nodes)), None)
+    return next((limit for limit in site.queues.get(queue, []) if limit.takes_nodes(nodes)), None)
 
 
 def _queue(site: Site, nodes: int, seconds: int) -> str | None:
@@ -70,9 +71,10 @@ def _queue(site: Site, nodes: int, seconds: int) -> str | None:
         )
     if limit.max_time and seconds > limit.max_time:
         longest = show_duration(limit.max_time)
+        goes_on = "goes on when it is submitted again" if limit.one_job else "requeues itself"
         raise UserError(
             f"Queue {queue} gives a job of this size at most {longest}. Give --time {longest}"
-            f"{other}. A study that needs longer requeues itself."
+            f"{other}. A study that needs longer {goes_on}."
         )
     if limit.min_time and seconds < limit.min_time:
         shortest = show_duration(limit.min_time)
@@ -89,4 +91,7 @@ def allocate(site: Site, nodes: int | None, ranks: int | None) -> Allocation:
             f"The site's margin of {show_duration(margin)} leaves no time to work. Give a longer "
             "--time."
         )
-    return Allocation(nodes, ranks_per_node, _queue(site, nodes, seconds), seconds, margin)
+    queue = _queue(site, nodes, seconds)
+    limit = _limit(site, queue, nodes) if queue else None
+    may_requeue = not (limit and limit.one_job)
+    return Allocation(nodes, ranks_per_node, queue, seconds, margin, may_requeue)

@@ -9,13 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-import h5py
 import numpy as np
 
+from hpctl.data.shards.hdf5 import new_hdf5, read_array
 from hpctl.errors import UserError
 from hpctl.parallel.group import Group, SharedError, wait_until
-from hpctl.shards.reader import read_array
-from hpctl.storage import atomic, format_header
 
 Result = TypeVar("Result")
 
@@ -34,8 +32,7 @@ def _trying(what: str, cure: str, work: Callable[[], Result]) -> Result:
 
 def _write_shard(path: Path, rank: int) -> None:
     """As a study does: HDF5 without locks, synced, and renamed."""
-    with atomic(path) as partial, h5py.File(partial, "w", locking=False) as file:
-        file.attrs.update(format_header("shard"))
+    with new_hdf5(path, "shard") as file:
         file["rows"] = np.full(1000, rank)
 
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-from pydantic import BaseModel
-
+from hpctl.config.load import input_paths
 from hpctl.config.schema import Config
-from hpctl.corpus.reports import read_reports
-from hpctl.corpus.sources import sources_of
+from hpctl.data.corpus.reports import read_reports
+from hpctl.data.corpus.sources import sources_of
 from hpctl.errors import UserError
 from hpctl.events import say
 
@@ -30,24 +29,11 @@ def check_output(name: str, path: Path) -> None:
         raise UserError(f"{name}: {nearest} is no folder that you may write in. Choose another.")
 
 
-def _paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
-    if isinstance(value, Path):
-        yield key, value
-    elif isinstance(value, BaseModel | Mapping):
-        for name, inner in dict(value).items():
-            yield from _paths(inner, f"{key}.{name}" if key else name)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _paths(inner, key)
-
-
 def check_files(config: Config) -> None:
     """Each source's first record is read too, which finds a misnamed column."""
-    for key, path in _paths(config):
-        if key == "output":
-            check_output(key, path)
-        elif key != "job.stage":  # it is on the compute nodes
-            check_input(key, path)
+    check_output("output", config.output)
+    for key, path in input_paths(config):
+        check_input(key, path)
     for source in sources_of(config.data):
         next(read_reports(source, config.data), None)
 
@@ -65,17 +51,18 @@ def check_training(config: Config, ranks: int) -> None:
             "train.allreduce is horovod, but Horovod is not installed. Build it with "
             "jobs/build_horovod.sh, or set train.allreduce to torch."
         )
-    batch, pooled = config.train.batch_size, "centralized" in config.arms
+    batch = config.train.batch_size
+    pooled = [arm.name for arm in config.arms if arm.route == "pooled" and not arm.is_baseline]
     if ranks <= batch:
         return
-    groups = 1 if config.arms == ["centralized"] else _registries(config)
+    groups = 1 if pooled and len(pooled) == len(config.arms) else _registries(config)
     if groups and ranks > groups * batch:
         raise UserError(
             f"train.batch_size is {batch}, so training can keep at most {groups * batch} ranks "
             f"busy, not {ranks}. Ask for fewer, or raise train.batch_size."
         )
     if pooled:
-        say(f"Arm centralized will keep {batch} of {ranks} ranks busy: that is train.batch_size.")
+        say(f"Arm {pooled[0]} will keep {batch} of {ranks} ranks busy: that is train.batch_size.")
     if not groups:
         say(f"Each registry can keep {batch} ranks busy. List train.order to have that checked.")
 
@@ -84,8 +71,8 @@ def check_search(path: Path, overrides: Mapping[str, object], ranks: int) -> Non
     from hpctl.search.space import Space
 
     space = Space(path, overrides)
-    team = space.settings.ranks or 1
-    if team > ranks:
-        raise UserError(f"search.ranks is {team}, and the job has only {ranks}. Give -n {team}.")
+    each = space.settings.ranks or 1
+    if each > ranks:
+        raise UserError(f"search.ranks is {each}, and the job has only {ranks}. Give -n {each}.")
     # Where the batch's size is searched, the config's own says nothing of the trials.
-    check_training(space.base, 1 if "train.batch_size" in space.distributions else team)
+    check_training(space.base, 1 if "train.batch_size" in space.distributions else each)

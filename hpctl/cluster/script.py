@@ -47,7 +47,7 @@ def render_script(site: Site, allocation: Allocation, task: Task) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters.update(word=shell_word, clock=as_clock)
+    templates.filters.update(word=shell_word, lines=shlex.quote, clock=as_clock)
     return templates.get_template(f"{site.scheduler}.sh.j2").render(
         site=site, job=allocation, task=task
     )

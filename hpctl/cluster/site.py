@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 
 from hpctl.cluster.durations import parse_duration
 from hpctl.config.load import read_tree, validated
-from hpctl.config.section import Section
+from hpctl.config.section import Section, at_home
 from hpctl.errors import UserError, did_you_mean
 
 _BUILT_IN = Path(__file__).with_name("sites")
@@ -56,6 +56,7 @@ class Limit(_SiteSection):
     max_nodes: PositiveInt | None = None
     min_time: Duration | None = None
     max_time: Duration | None = None
+    one_job: bool = False
 
     def takes_nodes(self, nodes: int) -> bool:
         return self.min_nodes <= nodes <= (self.max_nodes or nodes)
@@ -79,8 +80,12 @@ class Site(_SiteSection):
     whole_nodes: bool = False
     ranks_per_node: PositiveInt | None = None
     cores_per_rank: PositiveInt | None = None
+    gpus: Literal["cuda", "rocm", "xpu"] | None = None
+    needs_account: bool = False
+    takes_patient_data: bool = True
     directives: list[Line] = Field([])
     setup: list[Line] = Field([])
+    rank_setup: list[Line] = Field([])
 
 
 def site_names() -> list[str]:
@@ -98,7 +103,7 @@ def _tree(path: Path) -> dict[str, Any]:
     base = _tree(_BUILT_IN / f"{name}.yaml")
     added = {
         key: [*base.get(key, []), *tree[key]]
-        for key in ("directives", "setup")
+        for key in ("directives", "setup", "rank_setup")
         if isinstance(tree.get(key), list)
     }
     return {**base, **tree, **added}
@@ -110,7 +115,7 @@ def _choices(name: str) -> str:
 
 def load_site(name: str, changes: Mapping[str, object] | None = None) -> Site:
     """``name`` is a built-in site or a file. ``changes`` are from the options of the same names."""
-    path = _BUILT_IN / f"{name}.yaml" if name in site_names() else Path(name).expanduser()
+    path = _BUILT_IN / f"{name}.yaml" if name in site_names() else at_home(Path(name))
     if not path.is_file():
         raise UserError(f"--site {name} is no site and no file. {_choices(name)}")
     tree = _tree(path)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Annotated, Literal
 
 from pydantic import (
+    AfterValidator,
     Field,
     PositiveInt,
+    ValidationInfo,
     model_validator,
 )
 
@@ -28,6 +30,19 @@ Format = Literal[
 Variable = Literal["SC", "T", "N", "M", "NE", "PN", "TS", "H", "G"]
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        " ".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(
+            f"there is no encoding '{name}'. Use a name such as utf-8, cp1250, big5 or shift_jis"
+        ) from None
+    return name
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+
+
 class Columns(Section):
     id: str | None = None
     """The column that identifies a report. By default `report_id`, or else `id`."""
@@ -39,6 +54,10 @@ class Columns(Section):
     """The column that names the registry, in one table. Without it, there is one registry."""
     split: str | None = None
     """A column of `train`, `val` or `test`. Without it, `data.split` deals the cases."""
+    date: str | None = None
+    """The column with a report's date, and any time. It orders a case's reports for `context`."""
+    date_format: str | None = None
+    """Its `strptime` format, such as `%m/%d/%Y`, where day and month could be mixed up."""
 
 
 class SplitShares(Section):
@@ -72,6 +91,8 @@ class LabelFile(Section):
     """A second file with the label columns, joined to the reports by case."""
     format: Format | None = None
     """Its format. By default it is told from its name and content."""
+    encoding: Encoding | None = None
+    """Its encoding, if not that of the reports."""
     case: str | None = None
     """Its column that holds the case, if not named as in the reports."""
 
@@ -79,6 +100,8 @@ class LabelFile(Section):
 class RegistryFiles(Section):
     format: Format | None = None
     """The format of these files, if not `data.format`."""
+    encoding: Encoding | None = None
+    """The encoding of these files, if not `data.encoding`."""
     reports: InputPath | None = None
     """All of the registry's reports."""
     train: InputPath | None = None
@@ -93,9 +116,10 @@ class RegistryFiles(Section):
     """The registry's label file, with the keys of `data.labels`."""
 
     @model_validator(mode="after")
-    def _one_way(self) -> RegistryFiles:
+    def _one_way(self, info: ValidationInfo) -> RegistryFiles:
         by_split = self.train or self.val or self.test
-        if by_split if self.reports else not (self.train and self.val):
+        enough = by_split if (info.context or {}).get("only_data") else self.train and self.val
+        if by_split if self.reports else not enough:
             raise ValueError("give either reports, or train, val and test")
         return self
 
@@ -107,6 +131,8 @@ class Data(Section):
     """Files per registry, in place of `reports`."""
     format: Format | None = None
     """The format of the files. By default it is told from their names and content."""
+    encoding: Encoding | None = None
+    """The encoding of the files, such as `cp1250` or `big5`. Unicode and Windows-1252 need none."""
     columns: Columns = Columns()
     tasks: Annotated[list[str], Distinct] = []
     """The classifier's label columns. An empty cell is an unknown label: no loss, no score."""
@@ -130,6 +156,21 @@ class Data(Section):
     @property
     def label_columns(self) -> list[str]:
         return self.tasks or list(self.weak_labels.values())
+
+    @property
+    def label_names(self) -> list[str]:
+        """The task or variable of each label column."""
+        return self.tasks or list(self.weak_labels)
+
+    @property
+    def is_annotated(self) -> bool:
+        """Whether the files hold spans, and not label columns."""
+        return not self.label_columns
+
+    @property
+    def keeps_exact_text(self) -> bool:
+        """Whether character offsets will refer to the text."""
+        return not self.tasks
 
     @model_validator(mode="after")
     def _consistent(self) -> Data:

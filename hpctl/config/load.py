@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from hpctl.config.models import ModelSection
 from hpctl.config.schema import Config
+from hpctl.config.section import at_home
+from hpctl.config.shared import checked_shared, with_shared
 from hpctl.decoding import open_text
 from hpctl.errors import UserError, did_you_mean
+from hpctl.models.registry import built_in_specs
 
+ConfigSource = Path | Mapping[str, Any]
 AnySection = TypeVar("AnySection", bound=BaseModel)
+_MAX_SHARED_CHARACTERS = 100_000
 
 
 class _Loader(yaml.BaseLoader):
@@ -84,6 +91,8 @@ def _override(tree: dict[str, Any], dotted: str, value: object) -> None:
 
 def sections_in(annotation: Any) -> list[type[BaseModel]]:
     """The config sections that a field's type mentions."""
+    if annotation is ModelSection:
+        return [spec.settings for spec in built_in_specs()]
     if get_origin(annotation) is None and isinstance(annotation, type):
         return [annotation] if issubclass(annotation, BaseModel) else []
     return [section for part in get_args(annotation) for section in sections_in(part)]
@@ -118,7 +127,8 @@ def _explain(error: ValidationError) -> str:
         choices = re.findall(r"'([^']*)'", message)
         hint = did_you_mean(str(fault["input"]), choices)
         return f"{key} cannot be '{fault['input']}'. {message}.{hint}"
-    return f"{key}: {message}." if key else f"{message}."
+    message += "" if message.endswith((".", "?")) else "."
+    return f"{key}: {message}" if key else message
 
 
 def _overridden(tree: dict[str, Any], overrides: Mapping[str, object]) -> dict[str, Any]:
@@ -128,29 +138,75 @@ def _overridden(tree: dict[str, Any], overrides: Mapping[str, object]) -> dict[s
     return tree
 
 
+def _read_shared(path: Path) -> dict[str, Any]:
+    with open_text(path) as file:
+        text = file.read(_MAX_SHARED_CHARACTERS + 1)
+    if len(text) > _MAX_SHARED_CHARACTERS:
+        raise UserError(f"{path} is too long for a shared file. Name the folder's shared.yaml.")
+    # A few lines of aliases can stand for more values than memory holds.
+    with suppress(yaml.YAMLError):
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+            raise UserError(f"{path} has a YAML alias. Write out the value that it stands for.")
+    return checked_shared(_parse(text, str(path)), path)
+
+
+def _completed(
+    tree: dict[str, Any], overrides: Mapping[str, object], folder: Path, origin: str
+) -> dict[str, Any]:
+    """With the keys of its shared file, if it names one, and then the overrides."""
+    named = overrides.get("shared", tree.get("shared"))
+    if isinstance(named, str | Path):
+        tree = with_shared(tree, _read_shared(folder / at_home(Path(named))), folder, origin)
+    return _overridden(tree, overrides)
+
+
 def read_tree(path: Path, overrides: Mapping[str, object]) -> dict[str, Any]:
     """A config as plain keys and values."""
     with open_text(path) as file:
         tree = _parse(file.read(), str(path))
     if not isinstance(tree, dict):
         raise UserError(f"{path} holds no keys and values. `hpctl init DIR` writes an example.")
-    return _overridden(tree, overrides)
+    return _completed(tree, overrides, path.parent, str(path))
 
 
 def config_of(
     tree: dict[str, Any], path: Path, overrides: Mapping[str, object] | None = None
 ) -> Config:
-    return validated(Config, _overridden(tree, overrides or {}), str(path), path.absolute().parent)
+    origin = f"{path}, with {tree['shared']}" if "shared" in tree else str(path)
+    return validated(Config, _overridden(tree, overrides or {}), origin, path.absolute().parent)
 
 
-def load_config(path: Path, overrides: Mapping[str, object] | None = None) -> Config:
-    return config_of(read_tree(path, overrides or {}), path)
+def load_config(source: ConfigSource, overrides: Mapping[str, object] | None = None) -> Config:
+    """From a file, or from keys and values whose paths are relative to the working directory."""
+    if isinstance(source, Mapping):
+        tree = _completed(dict(source), overrides or {}, Path(), "The config")
+        return validated(Config, tree, "The config", Path.cwd())
+    return config_of(read_tree(source, overrides or {}), source)
+
+
+def input_paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
+    """Each file or folder that a config reads, with its dotted key."""
+    if isinstance(value, ModelSection):
+        yield from ((f"{key}.{name}", path) for name, path in value.input_files().items())
+    elif isinstance(value, Path) and key not in ("output", "job.stage", "ledger.folder"):
+        yield key, value
+    elif isinstance(value, BaseModel | Mapping):
+        for name, inner in dict(value).items():
+            yield from input_paths(inner, f"{key}.{name}" if key else name)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from input_paths(inner, key)
 
 
 def validated(
-    section: type[AnySection], tree: object, origin: str, folder: Path = Path()
+    section: type[AnySection],
+    tree: object,
+    origin: str,
+    folder: Path = Path(),
+    only_data: bool = False,
 ) -> AnySection:
+    """With ``only_data``, a config need not have the tasks and splits that training takes."""
     try:
-        return section.model_validate(tree, context={"folder": folder})
+        return section.model_validate(tree, context={"folder": folder, "only_data": only_data})
     except ValidationError as error:
         raise UserError(f"{origin}: {_explain(error)}") from None

@@ -3,46 +3,36 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from pydantic import (
     AfterValidator,
     Field,
     PositiveInt,
+    SerializeAsAny,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from hpctl.config.arms import ALONE, ARMS, PRIVATE_MODEL, USUAL_ARMS, Arm
+from hpctl.config.autocode import Autocode
 from hpctl.config.data import Data
 from hpctl.config.job import Job
-from hpctl.config.models import ModelSettings, MTCNNSettings, section_for
-from hpctl.config.recipes import RECIPES
+from hpctl.config.models import ModelSection
+from hpctl.config.privacy import AuditSettings, DifferentialPrivacy, LedgerSettings
 from hpctl.config.report import ReportSettings
 from hpctl.config.search import Search
-from hpctl.config.section import Distinct, InputPath, Section
+from hpctl.config.section import Distinct, InputPath, Section, at_home
+from hpctl.errors import did_you_mean
+from hpctl.models.registry import DEFAULT_MODEL, NOT_TRAINED, spec_named
 
-StudyArm = Literal[
-    "single",
-    "drop-embeddings",
-    "acyclic-corpus",
-    "cyclic-corpus",
-    "acyclic-public",
-    "cyclic-public",
-    "centralized",
-]
-Arm = Literal[
-    StudyArm,
-    "acyclic-fixed",
-    "cyclic-fixed",
-    "fedavg",
-    "tfidf-svm",
-    "dictionary",
-    "svm",
-    "feature-crf",
-    "bilstm",
-]
+if TYPE_CHECKING:
+    from hpctl.models.spec import ModelSpec
+
+Recipe = Literal["paper", "tuned", "informed"]
 Unit = Literal["case", "report"]
+MacroInterval = Literal["jackknife", "percentile"]
 
 
 class Vocabulary(Section):
@@ -77,6 +67,8 @@ class Optimizer(Section):
     """L2 decay, for Adam and SGD."""
     clip_norm: float | None = Field(None, gt=0)
     """The largest norm of a step's gradient."""
+    warmup_steps: int = Field(0, ge=0)
+    """The rate rises from nought over this many steps, at each registry."""
     decay: float = Field(0.0, ge=0, lt=1)
     """The factor on the rate when patience runs out. With 0, training stops there."""
     min_learning_rate: float = Field(1e-5, gt=0)
@@ -93,20 +85,13 @@ class Optimizer(Section):
         return self
 
 
-class DifferentialPrivacy(Section):
-    epsilon: float = Field(ge=0.1, le=1000)
-    """The budget of each training case, over `train.max_epochs`."""
-    delta: float = Field(1e-5, gt=0, lt=1)
-    """The budget's delta. It should be well under one over the number of cases."""
-    clip_norm: float = Field(1.0, gt=0)
-    """The largest norm of one case's gradient."""
-
-
 class Train(Section):
-    recipe: Literal["paper", "tuned"] = "paper"
+    recipe: Recipe = "paper"
     """The [defaults](studies.md#recipes) of the classifier: the paper's, or better ones."""
     batch_size: PositiveInt = 32
     """Reports (for the tagger, sentences) a step, over all ranks of a group."""
+    micro_batch_size: PositiveInt | None = None
+    """If set, a rank accumulates a step's gradient over parts of this size, to save memory."""
     max_epochs: PositiveInt = 30
     """The most epochs that a model trains at any one registry."""
     patience: PositiveInt = 4
@@ -122,7 +107,8 @@ class Train(Section):
     start_from: InputPath | None = None
     """A bundle to fine-tune. Its words and labels are kept, beside the new ones."""
     allreduce: Literal["auto", "horovod", "torch"] = "auto"
-    """How a group sums gradients. `auto` takes Horovod where it is installed."""
+    """How a group sums gradients. `auto` takes Horovod where it is installed, except for
+    [dense models](models.md#many-ranks)."""
     device: str = "auto"
     """A torch device. `auto` takes a GPU if there is one."""
     threads: PositiveInt | None = None
@@ -145,17 +131,26 @@ class Transfer(Section):
 
 
 class Study(Section):
-    arms: Annotated[list[Arm], Distinct] | None = Field(None, min_length=1)
-    """By default those of the first seven that can run; none beside an experiment."""
+    arms: Annotated[list[str], Distinct] | None = Field(None, min_length=1)
+    """The [arms](studies.md#arms). By default those of the first seven that can run;
+    none beside an experiment."""
     transfer: Transfer | None = None
     matrix: bool = False
     """The experiment that trains at each registry alone, and tests at every one."""
+    personalise: bool = False
+    """Adds `ARM.own` for each arm whose one model travels: that model joined with each registry's
+    `single`, which is added too."""
+    leave_one_out: bool = False
+    """For each such arm, adds what a registry that took no part would get: `ARM.newcomer`,
+    `ARM.newcomer-calibrated` and `ARM.newcomer-tuned`."""
     seeds: int = Field(1, ge=1, le=1000)
     """Train each of `study.arms` with this many seeds, from `seed` up, and report the spread."""
     orders: int = Field(1, ge=1, le=1000)
     """Try this many registry orders for each acyclic arm, and keep the best on validation."""
     traced_reports: int = Field(512, ge=0)
-    """Validation reports, over all registries, that score a ring's model after every hop."""
+    """Validation reports, over all registries, that score a ring's model after a hop."""
+    trace_every_hop: bool = False
+    """By default only [some hops](studies.md#traces) are scored so, at up to nine registries."""
     note: str = ""
     """A line shown with the results, such as where the data came from."""
 
@@ -165,113 +160,168 @@ class Evaluate(Section):
     """Bootstrap resamples for the 95% intervals."""
     unit: Unit = "case"
     """What is resampled. The reports of a case are not independent, so cases are the default."""
-
-
-class Autocode(Section):
-    target: float = Field(0.97, gt=0, lt=1)
-    """The accuracy that autocoded answers must reach."""
-    assurance: float = Field(0.9, gt=0, lt=1)
-    """The probability, over validation sets, that a chosen threshold truly reaches it."""
-
-
-class AuditSettings(Section):
-    names: list[InputPath] = []
-    """Lists of personal names. Words on them are shown for review."""
-    min_label_cases: PositiveInt | None = None
-    """The fewest local cases for an offered label. By default `vocabulary.min_cases`."""
-    max_auc: float = Field(0.7, ge=0.5, le=1)
-    """The limit on the upper end of the membership attack's AUC."""
-    max_true_positives: float = Field(0.15, gt=0, le=1)
-    """The limit on the upper end of the share that it finds at 1% false positives."""
+    macro_interval: MacroInterval = "jackknife"
+    """The [interval](studies.md#scores) of a macro F1. The paper's is `percentile`."""
 
 
 class Config(Section):
-    output: Annotated[Path, AfterValidator(Path.expanduser)] = Path("runs/study")
+    output: Annotated[Path, AfterValidator(at_home)] = Path("runs/study")
     """The run's folder, relative to the working directory."""
     seed: int = 0
     """Seeds the weights, the order of reports, dropout and the bootstrap."""
+    # Left out of a dump, which holds the shared keys themselves and may have changed them.
+    shared: InputPath | None = Field(None, exclude=True)
+    """A file from `hpctl ring share`, whose [keys](starting.md#one-config-for-a-ring) replace
+    this config's own."""
     data: Data
     vocabulary: Vocabulary = Vocabulary()
-    model: ModelSettings = MTCNNSettings()
+    model: SerializeAsAny[ModelSection]
     train: Train = Train()
     study: Study = Study()
     autocode: Autocode = Autocode()
     evaluate: Evaluate = Evaluate()
     audit: AuditSettings = AuditSettings()
+    ledger: LedgerSettings = LedgerSettings()
     search: Search = Search()
     job: Job = Job()
     report: ReportSettings = ReportSettings()
 
     @property
+    def spec(self) -> ModelSpec:
+        return spec_named(self.model.name)
+
+    @property
+    def allreduce(self) -> str:
+        """As `train.allreduce`. Only torch sums a dense model's gradients as they are made."""
+        wanted = self.train.allreduce
+        return "torch" if wanted == "auto" and self.spec.dense else wanted
+
+    @property
+    def classifies(self) -> bool:
+        """Whether the model codes reports. Otherwise it tags them."""
+        return self.spec.task == "classification"
+
+    @property
     def arms(self) -> list[Arm]:
-        if self.study.arms or self.study.transfer or self.study.matrix:
-            return self.study.arms or []
-        return [
-            arm
-            for arm in get_args(StudyArm)
-            if self.vocabulary.public or not arm.endswith("-public")
-        ]
+        has_list = bool(self.vocabulary.public)
+        if not (self.study.arms or self.study.transfer or self.study.matrix):
+            return [arm for arm in USUAL_ARMS if has_list or not arm.has_public_words]
+        arms = [self._arm(name).given_list(has_list) for name in self.study.arms or []]
+        return [ALONE, *arms] if self.study.personalise and ALONE not in arms else arms
+
+    def is_private(self, arm: Arm) -> bool:
+        """Whether `train.privacy` binds the arm."""
+        privacy = self.train.privacy
+        return bool(privacy and arm.travels and (arm.noise or privacy.all_arms))
+
+    def for_arm(self, arm: Arm) -> Config:
+        """The config with the model and the training that this arm really has."""
+        privacy = self.train.privacy
+        if not (privacy and self.is_private(arm)):
+            return self.model_copy(
+                update={"train": self.train.model_copy(update={"privacy": None})}
+            )
+        if not arm.noise:
+            return self
+        # It reads the study's shards, so it must have their tokeniser.
+        kept = {"max_tokens"} if self.model.name == PRIVATE_MODEL else set()
+        shared = self.model.model_dump(include={"whole_codes", *kept})
+        cycles = privacy.steps if arm.noise == "shared" else privacy.cycles
+        train = Train(
+            privacy=privacy,
+            max_epochs=min(cycles, privacy.steps),
+            **self.train.model_dump(include={"order", "allreduce", "device", "threads"}),
+        )
+        model = spec_named(PRIVATE_MODEL).settings(**shared)
+        return self.model_copy(update={"model": model, "train": train})
+
+    def _arm(self, name: str) -> Arm:
+        arms = {arm.name: arm for arm in (*ARMS, *self.spec.arms)}
+        if name not in arms:
+            hint = did_you_mean(name, arms) or f" Its arms are {', '.join(arms)}."
+            raise ValueError(f"study.arms: model {self.model.name} has no arm {name}.{hint}")
+        return arms[name]
 
     @model_validator(mode="before")
     @classmethod
     def _with_the_defaults_of_the_model(cls, tree: Any) -> Any:
-        model, train = section_for(tree.get("model")), tree.get("train")
-        recipe = RECIPES.get(str(train.get("recipe")), {}) if isinstance(train, dict) else {}
-        if recipe and model is not MTCNNSettings:
-            raise ValueError("train.recipe is for the classifier. Remove it")
-        return _merged(recipe or {"train": model.TRAIN_DEFAULTS}, tree)
+        spec = _spec_for(tree.get("model"))
+        train = tree.get("train")
+        recipe = str(train.get("recipe", "paper")) if isinstance(train, dict) else "paper"
+        if recipe in get_args(Recipe) and recipe not in spec.recipes:
+            raise ValueError(f"train.recipe: model {spec.name} has no recipe {recipe}. Remove it")
+        return _merged({"model": {}, **spec.recipes.get(recipe, {})}, tree)
 
     @field_validator("model", mode="before")
     @classmethod
-    def _as_the_named_model(cls, model: Any, info: ValidationInfo) -> ModelSettings:
-        return section_for(model).model_validate(model, context=info.context)
+    def _as_the_named_model(cls, model: Any, info: ValidationInfo) -> ModelSection:
+        return _spec_for(model).settings.model_validate(model, context=info.context)
 
     @model_validator(mode="after")
-    def _sections_agree(self) -> Config:
-        model, transfer = self.model, self.study.transfer
-        for key in ("tasks", "weak_labels"):
-            if getattr(self.data, key) and key != model.LABEL_KEY:
-                raise ValueError(f"data.{key} is not for model {model.name}. Remove it")
-        if model.NEEDS_LABEL_COLUMNS and not self.data.label_columns:
-            raise ValueError(f"data.{model.LABEL_KEY} is missing. List the label columns there")
+    def _sections_agree(self, info: ValidationInfo) -> Config:
+        spec, transfer = self.spec, self.study.transfer
+        other_labels = "weak_labels" if self.classifies else "tasks"
+        if getattr(self.data, other_labels):
+            raise ValueError(f"data.{other_labels} is not for model {spec.name}. Remove it")
+        if (info.context or {}).get("only_data"):
+            return self
+        if self.classifies and not self.data.tasks:
+            raise ValueError("data.tasks is missing. List the label columns there")
         for arm in self.arms:
-            if arm.endswith(("-public", "-fixed")) and not self.vocabulary.public:
-                raise ValueError(f"arm {arm} needs a word list: set vocabulary.public")
-            if not arm.endswith("-fixed") and arm not in (
-                "fedavg",
-                *get_args(StudyArm),
-                *model.BASELINES,
-                *model.VARIANTS,
+            if arm.has_public_words and not self.vocabulary.public:
+                raise ValueError(f"arm {arm.name} needs a word list: set vocabulary.public")
+        if self.model.uses_names and not self.data.code_lists:
+            raise ValueError(f"model {spec.name}, as set, needs the names in data.code_lists")
+        for key in ("personalise", "leave_one_out"):
+            if getattr(self.study, key) and not self.classifies:
+                raise ValueError(f"study.{key} is for classifiers")
+            if getattr(self.study, key) and not any(
+                a.travels and a.shares_words for a in self.arms
             ):
-                raise ValueError(f"study.arms: model {model.name} has no arm {arm}")
-        if transfer and not set(transfer.layers or []) <= set(model.LAYERS):
-            raise ValueError(f"study.transfer.layers must be among {', '.join(model.LAYERS)}")
+                raise ValueError(f"study.{key} needs an arm whose one model travels")
+        if transfer and not set(transfer.layers or []) <= set(spec.layers):
+            raise ValueError(f"study.transfer.layers must be among {', '.join(spec.layers)}")
         if transfer and transfer.source == transfer.target:
             raise ValueError("study.transfer needs a target other than its source")
         return self
 
     @model_validator(mode="after")
     def _privacy_can_be_promised(self) -> Config:
-        """Words or labels chosen from the reports would give away what the noise hides."""
-        if not self.train.privacy:
+        """Words, labels or a model chosen by the reports would give away what the noise hides."""
+        privacy = self.train.privacy
+        for arm in self.arms:
+            if arm.noise and not privacy:
+                raise ValueError(f"arm {arm.name} needs a budget, as in train.privacy.epsilon: 8")
+            if self.ledger.limit and arm.travels and not self.is_private(arm):
+                raise ValueError(f"ledger.limit cannot be kept: arm {arm.name} adds no noise")
+        if not privacy:
             return self
         if not self.data.tasks:
             raise ValueError("train.privacy is for the classifier")
-        if self.study.orders > 1:
-            raise ValueError("train.privacy cannot vouch for a choice among study.orders")
-        if self.train.start_from:
-            raise ValueError("train.privacy cannot vouch for the model in train.start_from")
-        if (
-            self.study.transfer
-            or self.study.matrix
-            or not all(arm.endswith("-fixed") for arm in self.arms)
-        ):
-            raise ValueError("train.privacy needs study.arms to be cyclic-fixed or acyclic-fixed")
+        if privacy.all_arms:
+            if self.study.orders > 1:
+                raise ValueError("train.privacy cannot vouch for a choice among study.orders")
+            if self.train.start_from:
+                raise ValueError("train.privacy cannot vouch for the model in train.start_from")
+            words = {arm.vocabulary for arm in self.arms if arm.travels}
+            if self.study.transfer or self.study.matrix or words != {"fixed"}:
+                raise ValueError(
+                    "under train.privacy, weights travel only in private-ring, private-sum, "
+                    "cyclic-fixed or acyclic-fixed. Put one in study.arms, and no other such arm"
+                )
         for task in set(self.data.tasks) - set(self.data.code_lists):
             raise ValueError(
                 f"train.privacy takes its labels from public lists: add {task} to data.code_lists"
             )
         return self
+
+
+def _spec_for(model: Any) -> ModelSpec:
+    """For a `model` section that is still plain keys and values."""
+    name = str(model.get("name", DEFAULT_MODEL)) if isinstance(model, dict) else DEFAULT_MODEL
+    if name in NOT_TRAINED:
+        raise ValueError(f"model.name cannot be '{name}'. Set study.personalise for such a model")
+    return spec_named(name)
 
 
 def _merged(defaults: dict[str, Any], given: Any) -> Any:

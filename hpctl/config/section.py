@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from typing import Annotated
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     ValidationInfo,
 )
@@ -20,8 +22,13 @@ MEAN = "mean"
 WHOLE_REPORT = "report"
 
 
+def at_home(path: Path) -> Path:
+    """With a leading ``~`` expanded. That of an unknown user stays, where `Path` would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def beside_config(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ".")) / path.expanduser()
+    return Path((info.context or {}).get("folder", ".")) / at_home(path)
 
 
 def _distinct(names: Sequence[str]) -> Sequence[str]:
@@ -43,3 +50,16 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         allow_inf_nan=False,
     )
+
+
+def _path_as_text(given: object) -> object:
+    return str(given) if isinstance(given, Path) else given
+
+
+def _folder_if_there(name: str, info: ValidationInfo) -> str:
+    folder = beside_config(Path(name), info)
+    return str(folder) if name and folder.is_dir() else name
+
+
+# A model's name on a hub, or its folder.
+NameOrFolder = Annotated[str, BeforeValidator(_path_as_text), AfterValidator(_folder_if_there)]

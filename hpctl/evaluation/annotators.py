@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from hpctl.corpus.annotated import Annotated, read_brat
+from hpctl.data.corpus.annotated import Annotated, read_brat
+from hpctl.data.text.sentences import split_sentences
+from hpctl.data.text.tags import align, tags_of
 from hpctl.errors import UserError
 from hpctl.spans import Token
-from hpctl.text.sentences import split_sentences
-from hpctl.text.tags import align, tags_of
 
 
 @dataclass(frozen=True, repr=False)  # no repr, which could carry the text into a log
@@ -54,11 +54,11 @@ def _tokens(text: str) -> list[Token]:
     return [token for sentence in split_sentences(text) for token in sentence]
 
 
-def read_opinions(folders: Sequence[Path]) -> Iterator[Opinions]:
+def read_opinions(folders: Sequence[Path], encoding: str | None = None) -> Iterator[Opinions]:
     """Each report's tags from each annotator, under the rule that training applies to spans."""
     if len(folders) < 2 or len({folder.resolve() for folder in folders}) < len(folders):
         raise UserError("Name two or more BRAT folders, one for each annotator, and each once.")
-    for row in zip_longest(*map(read_brat, folders)):
+    for row in zip_longest(*(read_brat(folder, encoding) for folder in folders)):
         copies = _same_report(folders, row)
         tokens = {text: _tokens(text) for text in {copy.text for copy in copies}}
         changes: Counter[str] = Counter()

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from hpctl.caches import study_cache
 from hpctl.evaluation.tally import Scores, Tally
 from hpctl.parallel.group import Group
 from hpctl.streams import draw_bits, generator
@@ -17,12 +20,6 @@ from hpctl.streams import draw_bits, generator
 _BLOCK = 32  # resamples scored at once
 # A cell's count costs as much to draw as about 16 units, and a multinomial's set-up as 3,000.
 _LARGE_CELL, _WORTH_A_STEP = 16, 3000
-
-
-def _by_unit(tally: Tally, units: NDArray[np.int64]) -> sparse.csr_array:
-    """The counts of each unit, given each report's unit."""
-    reports = len(units)
-    return sparse.csr_array((np.ones(reports), (units, np.arange(reports)))) @ tally.counts
 
 
 def _cells(counts: sparse.csr_array) -> tuple[sparse.csr_array, NDArray[np.int64]]:
@@ -39,10 +36,12 @@ def _drawer(sizes: NDArray[np.int64]) -> Callable[[np.random.Generator], NDArray
 
     The large cells and the pool of all others come first. The pool's draws are then dealt to units.
     """
-    total, large = int(sizes.sum()), sizes >= _LARGE_CELL
+    total = int(sizes.sum())
+    large = sizes >= _LARGE_CELL
     large &= sizes[large].sum() >= _WORTH_A_STEP
     pool = np.repeat(np.flatnonzero(~large), sizes[~large])
-    places, shares = np.flatnonzero(large), np.append(len(pool), sizes[large]) / total
+    places = np.flatnonzero(large)
+    shares = np.append(len(pool), sizes[large]) / total
 
     def draw(random: np.random.Generator) -> NDArray[np.int64]:
         first = random.multinomial(total, shares) if len(places) else np.array([total])
@@ -55,6 +54,20 @@ def _drawer(sizes: NDArray[np.int64]) -> Callable[[np.random.Generator], NDArray
     return draw
 
 
+@study_cache(8)
+def _starts(seed: int, scope: str, resamples: range) -> list[Mapping[str, Any]]:
+    """Each resample's stream. To seed one takes as long as to draw a thousand units from it."""
+    return [generator(seed, "bootstrap", scope, each).bit_generator.state for each in resamples]
+
+
+def _streams(starts: Iterable[Mapping[str, Any]]) -> Iterator[np.random.Generator]:
+    """One generator, set to each start in turn."""
+    random = generator()
+    for start in starts:
+        random.bit_generator.state = start
+        yield random
+
+
 @dataclass(frozen=True)
 class Bootstrap:
     world: Group
@@ -63,33 +76,25 @@ class Bootstrap:
 
     def alone(self, tally: Tally, units: NDArray[np.int64], scope: str) -> Scores:
         """[resamples, scores]. Units with the same counts are drawn as one multinomial cell."""
-        cells, sizes = _cells(_by_unit(tally, units))
-        return self._resample([tally], [cells], sizes, scope)[0]
+        cells, sizes = _cells(tally.by_unit(units))
+        return self._resample(tally, cells, sizes, scope)
 
-    def paired(
-        self, tallies: Sequence[Tally], units: NDArray[np.int64], scope: str
-    ) -> list[Scores]:
-        """Each tally's [resamples, scores], all from the same draws of units."""
-        counts = [_by_unit(tally, units) for tally in tallies]
-        return self._resample(tallies, counts, np.ones(counts[0].shape[0], np.int64), scope)
+    def paired(self, tally: Tally, units: NDArray[np.int64], scope: str) -> Scores:
+        """[resamples, scores], from draws of units that are the same for any tally of them."""
+        counts = tally.by_unit(units)
+        return self._resample(tally, counts, np.ones(counts.shape[0], np.int64), scope)
 
     def _resample(
-        self,
-        tallies: Sequence[Tally],
-        cells: Sequence[sparse.csr_array],
-        sizes: NDArray[np.int64],
-        scope: str,
-    ) -> list[Scores]:
+        self, tally: Tally, cells: sparse.csr_array, sizes: NDArray[np.int64], scope: str
+    ) -> Scores:
         draw = _drawer(sizes)
         own = range(self.resamples)[self.world.share(self.resamples)]
-        blocks = [[np.empty((0, len(tally.names)))] for tally in tallies]
-        for start in range(0, len(own), _BLOCK):
-            block = own[start : start + _BLOCK]
-            draws = [draw(generator(self.seed, "bootstrap", scope, each)) for each in block]
+        blocks = [np.empty((0, len(tally.names)))]
+        drawn = map(draw, _streams(_starts(self.seed, scope, own)))
+        while draws := list(islice(drawn, _BLOCK)):
             weights = np.array(draws).T.astype(float, order="C")
-            for tally, counts, scored in zip(tallies, cells, blocks, strict=True):
-                scored.append(tally.scores((counts.T @ weights).T))
-        return [self.world.concatenate(np.concatenate(scored)) for scored in blocks]
+            blocks.append(tally.scores((cells.T @ weights).T))
+        return self.world.concatenate(np.concatenate(blocks))
 
 
 def interval(resampled: Scores) -> Scores:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shutil
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
@@ -13,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hpctl.corpus.annotated import write_brat
+from hpctl.data.corpus.annotated import write_brat
+from hpctl.data.text.tags import spans_of
 from hpctl.errors import UserError
 from hpctl.evaluation.annotators import read_opinions
-from hpctl.storage import partial_path, publish
-from hpctl.text.tags import spans_of
+from hpctl.storage import atomic
 
 ALL_TYPES = "all"
 
@@ -62,14 +61,14 @@ def _kappas(
     ]
 
 
-def measure_agreement(folders: Sequence[Path]) -> list[Kappa]:
+def measure_agreement(folders: Sequence[Path], encoding: str | None = None) -> list[Kappa]:
     """Fleiss' kappa, and Cohen's for each pair: over all types, then for each type.
 
     Every token is an item, and its label is the type of the span it is in, or none. For one type,
     the label is whether the token is in a span of that type.
     """
     patterns: Counter[tuple[str, ...]] = Counter()
-    for report in read_opinions(folders):
+    for report in read_opinions(folders, encoding):
         patterns.update(zip(*([tag[2:] for tag in tags] for tags in report.tags), strict=True))
     if not patterns:
         raise UserError(f"The reports in {folders[0]} have no text. Name the annotated folders.")
@@ -83,10 +82,10 @@ def measure_agreement(folders: Sequence[Path]) -> list[Kappa]:
     return kappas
 
 
-def _vote(folders: Sequence[Path], out: Path) -> Merged:
+def _vote(folders: Sequence[Path], out: Path, encoding: str | None) -> Merged:
     reports = kept = tied = outvoted = 0
     changes: Counter[str] = Counter()
-    for report in read_opinions(folders):
+    for report in read_opinions(folders, encoding):
         votes = Counter(span for tags in report.tags for span in spans_of(report.tokens, tags))
         spans = [span for span, count in votes.items() if 2 * count > len(folders)]
         write_brat(out, report.id, report.text, spans)
@@ -98,7 +97,7 @@ def _vote(folders: Sequence[Path], out: Path) -> Merged:
     return Merged(reports, kept, tied, outvoted, changes)
 
 
-def merge_by_majority(folders: Sequence[Path], out: Path) -> Merged:
+def merge_by_majority(folders: Sequence[Path], out: Path, encoding: str | None = None) -> Merged:
     """Write a new BRAT folder of the spans that more than half of the annotators marked.
 
     Votes are for the same tokens with the same type, so no span is made up, and none overlap. A
@@ -110,15 +109,9 @@ def merge_by_majority(folders: Sequence[Path], out: Path) -> Merged:
     try:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise UserError(f"{out} already exists. Name a new folder.")
-        partial = partial_path(target)
-        if partial.exists():
-            raise UserError(f"{partial} is in the way. Delete it, unless a merge is still running.")
-        partial.mkdir(mode=0o700, parents=True)  # it holds reports, so it is its owner's alone
-        try:
-            merged = _vote(folders, partial)
-            publish(target)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        with atomic(target) as building:
+            building.mkdir(0o700)  # it holds reports, so it is its owner's alone
+            merged = _vote(folders, building, encoding)
     except OSError as error:
         raise UserError(f"Cannot write {out}: {error.strerror}.") from None
     return merged

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpctl.corpus.codes import canonical_label
-from hpctl.corpus.table import read_table
+from hpctl.data.corpus.codes import canonical_label
+from hpctl.data.corpus.table import read_table
 from hpctl.evaluation.predictions import prediction_columns
 from hpctl.storage import from_text_cell
 
@@ -72,7 +72,8 @@ def score_groups(answers: Sequence[Answer], training: Mapping[str, int]) -> Iter
         if cases := len({a.case for a in answers if a.true in members}):
             counts = [(2 * hits[name], true[name] + predicted[name]) for name in sorted(members)]
             right, involved = np.array(counts).T
-            micro, macro = right.sum() / involved.sum(), (right / involved).mean()
+            micro = right.sum() / involved.sum()
+            macro = (right / involved).mean()
             yield GroupScore(group, cases, float(micro), float(macro))
 
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import io
+import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from scipy import sparse
+
 from hpctl.config.section import MEAN, POOLED
-from hpctl.corpus.codes import canonical_label
-from hpctl.corpus.table import column_key, find_header, read_table
+from hpctl.data.corpus.codes import canonical_label
+from hpctl.data.corpus.names import name_key, tidy_name
+from hpctl.data.corpus.table import column_key, find_header, read_table
 from hpctl.errors import UserError
 from hpctl.evaluation.tally import AUTOCODING, Tally, tally_answers, tally_labels
+from hpctl.parallel.group import Group
 from hpctl.storage import from_text_cell
 
 REPORT_COLUMNS = ("id", "case", "registry")
@@ -32,14 +38,51 @@ class Predictions:
     tally: Tally
 
 
+def read_by_leader(world: Group, read: Callable[[], list[Predictions]]) -> list[Predictions]:
+    """On every rank, though one alone opens the files and parses them."""
+    found = world.each(lambda: read() if world.is_leader else [])
+    if world.size == 1:
+        return found
+
+    def shared(own: Predictions | None) -> Predictions:
+        head = own and [
+            own.reports,
+            [
+                [*name, None if over is None else [over.start, over.stop]]
+                for name, over in own.tally.classes.items()
+            ],
+        ]
+        reports, classes = json.loads(world.broadcast(json.dumps(head).encode()))
+        packed = io.BytesIO()
+        if own:
+            sparse.save_npz(packed, own.tally.counts, compressed=False)
+        counts = sparse.csr_array(sparse.load_npz(io.BytesIO(world.broadcast(packed.getvalue()))))
+        named = {(task, metric): over and range(*over) for task, metric, over in classes}
+        return Predictions(list(map(tuple, reports)), Tally(counts, named))
+
+    count = world.gather(len(found))[0]
+    return [shared(found[kind] if found else None) for kind in range(count)]
+
+
+class RegistryNames:
+    """Gives each registry the spelling in which it was first met, in any file read with this."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def __call__(self, name: str) -> str:
+        return self._first.setdefault(name_key(name), tidy_name(name))
+
+
 def _tasks(names: Sequence[str]) -> list[str]:
     return [name[:-5] for name in names if name.lower().endswith(("_true", " true", "-true"))]
 
 
 def read_labels(
-    path: Path,
+    path: Path, spelt: RegistryNames | None = None
 ) -> tuple[list[tuple[str, str, str]], dict[str, tuple[Sequence[str], Sequence[str]]]]:
     """The reports, and each task's TASK_true and TASK_pred. Id, case and registry are optional."""
+    spelt = spelt or RegistryNames()
     names = find_header(path, lambda names: len(_tasks(names))).names
     tasks = _tasks(names)
     if not tasks or MEAN in tasks:
@@ -54,7 +97,8 @@ def read_labels(
             if not cells[column]:
                 raise UserError(f"{path}, line {line}: column '{column}' is empty. Fill it in.")
         cells = {name: from_text_cell(cell) for name, cell in cells.items()}
-        registry, id_ = cells.get("registry", ""), cells.get("id", str(len(rows)))
+        registry = spelt(cells.get("registry", ""))
+        id_ = cells.get("id", str(len(rows)))
         if (registry, id_) in rows:
             raise UserError(
                 f"{path}, line {line}: duplicate id, first seen at line {rows[registry, id_][1]}. "
@@ -78,9 +122,9 @@ def _as_codes(task: str, cells: Sequence[str]) -> list[str]:
     return [codes[cell] for cell in cells]
 
 
-def read_predictions(path: Path) -> Predictions:
+def read_predictions(path: Path, spelt: RegistryNames | None = None) -> Predictions:
     """Spellings of one code are one label, so registries that spell differently pool rightly."""
-    reports, labels = read_labels(path)
+    reports, labels = read_labels(path, spelt)
     codes = {
         task: (_as_codes(task, true), _as_codes(task, found))
         for task, (true, found) in labels.items()

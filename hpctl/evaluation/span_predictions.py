@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hpctl.config.section import POOLED
-from hpctl.corpus.table import column_key, find_header, read_table
+from hpctl.data.corpus.table import column_key, find_header, read_table
+from hpctl.data.variables import main_category
 from hpctl.errors import UserError
-from hpctl.evaluation.predictions import Predictions, read_labels
+from hpctl.evaluation.predictions import Predictions, RegistryNames, read_labels
 from hpctl.evaluation.tally import ANSWERS, tally_answers, tally_spans
 from hpctl.spans import Span
 from hpctl.storage import from_text_cell
-from hpctl.variables import main_category
 
 SPAN_COLUMNS = ["id", "registry", "type", "start", "end", "text"]
 TRUTH_COLUMNS = ["id", "case", "registry", "type", "start", "end"]
@@ -53,19 +53,22 @@ def _assessed(value: str) -> str:
     return "" if value in ("TX", "NX", "MX") else main_category(value)
 
 
-def read_span_predictions(path: Path, truth: Path) -> Predictions:
+def read_span_predictions(
+    path: Path, truth: Path, spelt: RegistryNames | None = None
+) -> Predictions:
     """``truth`` lists every report, with the same ids and registries as the predictions."""
     gold: dict[tuple[str, str], set[Span]] = {}
     cases = {}
+    spelt = spelt or RegistryNames()
     for _, cells, span in _rows(truth):
-        key = cells.get("registry", ""), cells["id"]
+        key = spelt(cells.get("registry", "")), cells["id"]
         cases[key] = cells.get("case") or cells["id"]
         gold.setdefault(key, set()).update(filter(None, [span]))
     if not gold:
         raise UserError(f"{truth} is empty: it has a header and no reports.")
     found: dict[tuple[str, str], set[Span]] = {key: set() for key in gold}
     for line, cells, span in _rows(path):
-        key = cells.get("registry", ""), cells["id"]
+        key = spelt(cells.get("registry", "")), cells["id"]
         if key not in found:
             raise UserError(
                 f"{path}, line {line}: this report is not in {truth}. List it there, "

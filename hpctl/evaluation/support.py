@@ -10,7 +10,8 @@ from hpctl.evaluation.predictions import Predictions
 
 def supporting_cases(predictions: Predictions) -> dict[tuple[str, str, str], int]:
     """By registry, task and metric: the cases with a true value, or with an answer if fewer."""
-    tally, support = predictions.tally, {}
+    tally = predictions.tally
+    support = {}
     hits, alarms, misses = (tally.counts.tocsc()[:, kind::3] for kind in range(3))
     sides = (hits + misses, hits + alarms)
     registries = np.array([registry for registry, _, _ in predictions.reports], object)

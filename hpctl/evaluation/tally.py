@@ -48,6 +48,20 @@ class Tally:
     def of(self, reports: NDArray[np.int64]) -> Tally:
         return replace(self, counts=self.counts[reports])
 
+    def by_unit(self, units: NDArray[np.int64]) -> sparse.csr_array:
+        """The counts of each unit, given each report's unit."""
+        reports = len(units)
+        return sparse.csr_array((np.ones(reports), (units, np.arange(reports)))) @ self.counts
+
+    @property
+    def macro_means(self) -> NDArray[np.bool_]:
+        """Which scores are means over classes. The macro F1 of one span type is its micro F1."""
+        named = self.classes.items()
+        return np.array(
+            [kind == "macro_f1" and (over is None or len(over) > 1) for (_, kind), over in named],
+            bool,
+        )
+
     @property
     def names(self) -> list[tuple[str, str]]:
         return list(self.classes)
@@ -82,7 +96,10 @@ def _counts(cells: Iterable[tuple[int, int, int]], reports: int, classes: int) -
 
 def tally_labels(labels: Mapping[str, tuple[Sequence[str], Sequence[str]]]) -> Tally:
     """From each task's true and predicted labels. An empty true label is not scored."""
-    rows, columns, first, reports = [], [], 0, 0
+    rows = []
+    columns = []
+    first = 0
+    reports = 0
     tasks: dict[tuple[str, str], range | None] = {}
     for task, (true, predicted) in labels.items():
         numbers = {name: first + k for k, name in enumerate(sorted({"", *true, *predicted}))}
@@ -90,10 +107,8 @@ def tally_labels(labels: Mapping[str, tuple[Sequence[str], Sequence[str]]]) -> T
             np.array([numbers[name] for name in names], np.int64) for names in (true, predicted)
         )
         known = truth != numbers[""]
-        right, wrong = (
-            np.flatnonzero(known & (truth == answer)),
-            np.flatnonzero(known & (truth != answer)),
-        )
+        right = np.flatnonzero(known & (truth == answer))
+        wrong = np.flatnonzero(known & (truth != answer))
         rows += [right, wrong, wrong]
         columns += [
             3 * truth[right] + _HIT,
@@ -101,7 +116,8 @@ def tally_labels(labels: Mapping[str, tuple[Sequence[str], Sequence[str]]]) -> T
             3 * truth[wrong] + _MISS,
         ]
         tasks |= {(task, metric): range(first, first + len(numbers)) for metric in _F1}
-        first, reports = first + len(numbers), len(truth)
+        first = first + len(numbers)
+        reports = len(truth)
     tasks |= {(MEAN, metric): None for metric in _F1}
     places = (np.concatenate(rows), np.concatenate(columns))
     return Tally(sparse.csr_array((np.ones(len(places[0])), places), (reports, 3 * first)), tasks)
@@ -135,7 +151,8 @@ def tally_answers(
     values: Mapping[str, tuple[Sequence[str], Sequence[str]]], metrics: Sequence[str]
 ) -> Tally:
     """How often, and how well, recorded values are answered. Either of the two may be empty."""
-    cells, reports = [], 0
+    cells = []
+    reports = 0
     for number, (recorded, extracted) in enumerate(values.values()):
         reports = len(recorded)
         for report, (true, answer) in enumerate(zip(recorded, extracted, strict=True)):

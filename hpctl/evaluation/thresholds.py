@@ -1,10 +1,10 @@
 """Choosing the confidence above which answers reach a target accuracy, with a guarantee.
 
-Thresholds are tried from the strictest down. Each is an exact binomial test that the answers above
-it are less accurate than the target, and the last one rejected is taken. Tests in a fixed order
-need no correction for their number, but one early error would end them. So the risk is split over a
-few starting points, and a run of rejections carries its share into the next (the fallback procedure
-for fixed-sequence tests). All of this needs only counts.
+Thresholds are tried from the strictest down. Each is a test that the answers above it are less
+accurate than the target, and the last one rejected is taken. Tests in a fixed order need no
+correction for their number, but one early error would end them. So the risk is split over a few
+starting points, and a run of rejections carries its share into the next (the fallback procedure for
+fixed-sequence tests). All of this needs only sums over cases, which add up over registries.
 """
 
 from __future__ import annotations
@@ -14,51 +14,142 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtr
+from scipy.special import betainc, expit
 
 # From the strictest to zero, closer together near one, where the answers are.
 THRESHOLDS = 1 - 10 ** (np.arange(-600, 1) / 100)
+# A gate's thresholds, on the chance that a report is not reportable: from nearly one to zero.
+DOUBTS = np.append(expit(np.arange(300, -300, -1) / 25), 0)
+# The sizes that cases are counted by, up to a million answers. Large ones are rounded up.
+_SIZES = np.ceil(10 ** (np.arange(len(THRESHOLDS)) / 100))
 # The starting points, in twentieths of the answers. Each has risk in proportion to what it offers.
 _STARTS = np.array([1, 2, 4, 8])
 
 
 class Choice(NamedTuple):
     threshold: float | None  # None: autocode nothing
-    cases: int  # validation cases at or above it; with no threshold, all that could be used
+    cases: int  # validation answers at or above it; with no threshold, all that could be used
     right: int
     why_not: str = ""
 
 
+def floor_for(target: float) -> float:
+    """The lowest threshold: an answer must be twice as likely as all others together.
+
+    Without it, sure answers could carry near guesses over the target. A target that is itself
+    little better than a guess lowers it.
+    """
+    return max(0.0, min(2 / 3, 2 * target - 1))
+
+
 def count_outcomes(
-    confidences: NDArray[np.floating], right: NDArray[np.bool_]
+    confidences: NDArray[np.floating],
+    right: NDArray[np.bool_],
+    cases: NDArray[np.int64] | None = None,
 ) -> NDArray[np.int64]:
-    """[thresholds, 2]: the answers, and the right ones, that each is the first to admit."""
+    """[6, thresholds]: sums over cases. Without ``cases``, each answer is a case of its own.
+
+    Let a threshold admit n answers of a case, of which w are wrong. The first five rows are what
+    each threshold adds to the sums of n, w, nn, nw and ww. The last counts the cases of each size.
+    """
     places = np.searchsorted(-THRESHOLDS, -confidences)
-    return np.stack(
-        [np.bincount(each, minlength=len(THRESHOLDS)) for each in (places, places[right])], 1
-    )
+    cases = np.arange(len(places)) if cases is None else cases
+    order = np.lexsort((places, cases))
+    places = places[order]
+    wrong = (~right[order]).astype(np.int64)
+    _, firsts, sizes = np.unique(cases[order], return_index=True, return_counts=True)
+    # Each answer's case, as it stands before that answer is admitted.
+    n = np.arange(len(places)) - np.repeat(firsts, sizes)
+    w = wrong.cumsum() - wrong
+    w -= np.repeat(w[firsts], sizes)
+    steps = [np.ones_like(n), wrong, 2 * n + 1, w + wrong * (n + 1), wrong * (2 * w + 1)]
+    rows = [np.bincount(places, step, len(THRESHOLDS)) for step in steps]
+    rows.append(np.bincount(np.searchsorted(_SIZES[:-1], sizes), minlength=len(_SIZES)))
+    return np.array(rows, np.int64)
+
+
+def _p_values(sums: NDArray[np.int64], largest: float, target: float) -> NDArray[np.float64]:
+    """For each threshold, the evidence that the answers above it are less accurate than the target.
+
+    The error rate is a ratio of sums over cases. It is given the beta distribution that has its
+    mean and its variance between cases (Korn and Graubard). That variance cannot show errors that
+    the sample lacks, so one more case is added, as large as the largest and wholly wrong (as Fay
+    and Feuer do for weighted rates). With one answer a case, this is the exact binomial test.
+    """
+    n, w = sums[:2] + largest
+    nn, nw, ww = sums[2:] + largest**2
+    rate = w / n
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = (ww - 2 * rate * nw + rate**2 * nn) / n**2
+        effective = rate * (1 - rate) / variance
+        tails = betainc(effective * (1 - rate), effective * rate, target)
+    return np.where(rate < 1, tails, 1)
+
+
+def p_values_of(
+    answers: NDArray[np.int64], wrong: NDArray[np.int64], target: float
+) -> tuple[float, float]:
+    """From each case's counts: the p-value that shows the target is reached, and that it is not."""
+
+    def shown(errors: NDArray[np.int64], share: float) -> float:
+        terms = (answers, errors, answers**2, answers * errors, errors**2)
+        return float(_p_values(np.sum(terms, axis=1), answers.max(initial=1), share))
+
+    return shown(wrong, target), shown(answers - wrong, 1 - target)
+
+
+def count_misses(doubts: NDArray[np.floating], cases: NDArray[np.int64]) -> NDArray[np.int64]:
+    """As `count_outcomes`, but all answers count, and those from each of `DOUBTS` up are errors."""
+    places = np.searchsorted(-DOUBTS, -doubts)
+    order = np.lexsort((places, cases))
+    _, firsts, sizes = np.unique(cases[order], return_index=True, return_counts=True)
+    n = np.repeat(sizes, sizes)
+    w = np.arange(len(places)) - np.repeat(firsts, sizes)
+    everywhere = np.zeros_like(places)
+    steps = [(everywhere, None), (places[order], None), (everywhere, n)]
+    steps += [(places[order], n), (places[order], 2 * w + 1)]
+    rows = [np.bincount(at, step, len(DOUBTS)) for at, step in steps]
+    rows.append(np.bincount(np.searchsorted(_SIZES[:-1], sizes), minlength=len(_SIZES)))
+    return np.array(rows, np.int64)
+
+
+def choose_gate(counts: NDArray[np.int64], rate: float, assurance: float) -> int | None:
+    """The place in `DOUBTS` of the lowest that, with this assurance, misses at most ``rate``."""
+    largest = _SIZES[counts[-1] > 0].max(initial=1)
+    shown = _p_values(counts[:-1].cumsum(axis=1), largest, 1 - rate) <= 1 - assurance
+    passed = int(np.logical_and.accumulate(shown).sum())
+    return passed - 1 if passed else None
 
 
 def choose_threshold(counts: NDArray[np.int64], target: float, assurance: float) -> Choice:
     """With probability ``assurance`` over validation sets, what it admits reaches ``target``."""
-    answers, right = counts.cumsum(axis=0).T
+    sums = counts[:-1].cumsum(axis=1)
+    largest = _SIZES[counts[-1] > 0].max(initial=1)
+    answers = sums[0]
+    right = sums[0] - sums[1]
     risk = 1 - assurance
-    fewest = math.ceil(math.log(risk) / math.log(target))  # to pass with no error at all
-    sizes = np.minimum(max(answers[-1] / 20, fewest / 2) * _STARTS, answers[-1])
-    starts, shares = np.searchsorted(answers, sizes), risk * _STARTS / _STARTS.sum()
-    chances = bdtr(answers - right, answers, 1 - target)
+    fewest = math.ceil(math.log(risk) / math.log(target))  # cases, to pass with no error at all
+    # A start with fewer answers could hardly pass, and its risk would be wasted.
+    sizes = np.minimum(np.maximum(answers[-1] / 20 * _STARTS, 2 * fewest * largest), answers[-1])
+    starts = np.searchsorted(answers, sizes)
+    shares = np.bincount(starts, risk * _STARTS / _STARTS.sum(), minlength=len(THRESHOLDS))
+    p_values = _p_values(sums, largest, target)
     chosen, carried = None, 0.0
     for place in range(len(THRESHOLDS)):
-        carried += shares[starts == place].sum()
-        if carried and chances[place] <= carried:
+        carried += shares[place]
+        if carried and p_values[place] <= carried:
             chosen = place
         else:
             carried = 0
     if chosen is not None:
         return Choice(float(THRESHOLDS[chosen]), int(answers[chosen]), int(right[chosen]))
-    why = (
-        f"a guarantee needs at least {fewest:,} labelled validation cases"
-        if answers[-1] < fewest
-        else "too many errors, even in the surest validation answers"
-    )
+    if counts[-1].sum() < fewest:
+        why = f"a guarantee needs at least {fewest:,} labelled validation cases"
+    elif answers[-1] < 2 * fewest * largest and largest > 1:
+        why = (
+            f"a guarantee for each report needs about {2 * fewest:,} times as many labelled "
+            "validation reports as the largest case has; one for each case needs fewer"
+        )
+    else:
+        why = "too many errors, even in the surest validation answers"
     return Choice(None, int(answers[-1]), int(right[-1]), why)

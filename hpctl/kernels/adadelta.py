@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hpctl.kernels.jit import jit, share_range
+from hpctl.kernels.jit import Piece, jit, pieces_of
 
 Floats = NDArray[np.float32]
 
@@ -20,14 +22,15 @@ def adadelta_rows(
     gradient: Tensor,  # [touched, dim]
     decay: Tensor,  # [touched]: rho to the power of the steps that each row missed
     settings: tuple[float, float, float],  # learning rate, rho, epsilon
-) -> None:
+) -> list[Piece]:
+    """The work that is left to do, for `run_pieces`."""
     tensors = (weights, gradient_squares, update_squares, rows, gradient, decay)
     if weights.device.type != "cpu" or weights.dtype != torch.float32:
         reference_adadelta_rows(*tensors, settings)
-        return
+        return []
     arrays = [tensor.numpy() for tensor in tensors]
     least = 1 + 100_000 // weights.shape[1]
-    share_range(lambda a, b: _step(*arrays, *settings, a, b), len(rows), least)
+    return pieces_of(partial(_step, *arrays, *settings), len(rows), least)
 
 
 def reference_adadelta_rows(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hpctl.kernels.float32 import in_float32
 from hpctl.kernels.jit import share_out
 from hpctl.kernels.recurrence import run_backward, run_forward
 
@@ -33,6 +35,18 @@ def reference_bilstm(
     if not lengths:  # a rank's part of a small batch, which must still give every gradient
         nothing = inputs.sum() + 0 * (input_weights.sum() + hidden_weights.sum() + biases.sum())
         return nothing.expand(0, 2 * hidden)
+    return in_float32(
+        partial(_torch_bilstm, lengths), inputs, input_weights, hidden_weights, biases
+    )
+
+
+def _torch_bilstm(
+    lengths: list[int],
+    inputs: Tensor,
+    input_weights: Tensor,
+    hidden_weights: Tensor,
+    biases: Tensor,
+) -> Tensor:
     parts = {
         "weight_ih": input_weights,
         "weight_hh": hidden_weights,
@@ -44,7 +58,7 @@ def reference_bilstm(
         for name, both in parts.items()
         for k, end in enumerate(["", "_reverse"])
     }
-    layer = nn.LSTM(inputs.shape[1], hidden, bidirectional=True, device="meta")
+    layer = nn.LSTM(inputs.shape[1], hidden_weights.shape[2], bidirectional=True, device="meta")
     packed = nn.utils.rnn.pack_sequence(list(inputs.split(lengths)), enforce_sorted=False)
     return torch.cat(
         nn.utils.rnn.unpack_sequence(torch.func.functional_call(layer, weights, (packed,))[0])

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpctl.config.models import Convolution, ModelSection
 from hpctl.errors import UserError
 from hpctl.kernels.conv_pool import BACK_ENDS, BackEnd
 from hpctl.kernels.packing import pack
+from hpctl.kernels.settings import Convolution, KernelSettings
 from hpctl.streams import generator
 
 _CPU = torch.device("cpu")
@@ -32,7 +32,7 @@ class KernelChoice(TypedDict):
     rejected: dict[str, str]  # why, for each that did not
 
 
-def choose_kernel(settings: ModelSection, device: torch.device) -> KernelChoice:
+def choose_kernel(settings: KernelSettings, device: torch.device) -> KernelChoice:
     """A process decides once. A back end that is named, or on a CPU implied, is not tried."""
     return _choose(settings.kernel, settings.convolution, device)
 

@@ -19,8 +19,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from hpctl.kernels import table_torch
-from hpctl.kernels.conv_pool_cpu import FastConvPool
+from hpctl.kernels.conv_pool_cpu import fast_conv_pool
 from hpctl.kernels.conv_pool_device import device_conv_pool
+from hpctl.kernels.float32 import in_float32
 from hpctl.kernels.packing import Packed, to_device
 
 BackEnd = Callable[[Tensor, Tensor, tuple[int, ...], Packed, torch.dtype], Tensor]
@@ -53,7 +54,8 @@ def reference_conv_pool(
     best = []
     for width, taps in zip(widths, filters.split(list(widths), dim=1), strict=True):
         signal = functional.pad(padded.transpose(1, 2), ((width - 1) // 2, width // 2))
-        windows = functional.conv1d(signal, taps.transpose(1, 2))  # [reports, filters, longest]
+        # [reports, filters, longest]
+        windows = in_float32(functional.conv1d, signal, taps.transpose(1, 2))
         best.append(windows.masked_fill(~inside[:, None], -torch.inf).max(dim=2).values)
     return torch.cat(best, dim=1)
 
@@ -66,7 +68,7 @@ def _with_triton(*arguments: Any) -> Tensor:
 
 BACK_ENDS: dict[str, BackEnd] = {
     "reference": reference_conv_pool,
-    "numba": FastConvPool.apply,
+    "numba": fast_conv_pool,
     "torch": partial(device_conv_pool, table_torch),
     "triton": _with_triton,
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hpctl.kernels.jit import jit, share_out, share_range
+from hpctl.kernels.jit import Piece, jit, on_all_threads, pieces_of, run_pieces, share_range
 from hpctl.kernels.packing import Packed
-from hpctl.kernels.simd import LANES
 from hpctl.kernels.windows import spare_rows, tile_kernel
 
 Floats = NDArray[np.float32]
@@ -28,32 +28,44 @@ class Windows(NamedTuple):
 
 
 def best_windows(
-    table: Floats, weights: Floats, widths: tuple[int, ...], packed: Packed
+    table: Floats, weights: Floats, widths: tuple[int, ...], packed: Packed, with_winners: bool
 ) -> Windows:
     words, slots, bounds = packed.host_words, packed.slots.numpy(), packed.bounds.numpy()
     # Row 0 is the zero vector that lies beyond the ends of reports.
     distinct = len(words) + 1
     vectors = np.empty((distinct + spare_rows(widths), table.shape[1]), np.float32)
     vectors[0] = vectors[distinct:] = 0
-    np.take(table, words, axis=0, out=vectors[1:distinct], mode="clip")
+
+    def gather(first: int, last: int) -> None:
+        np.take(table, words[first:last], axis=0, out=vectors[1 + first : 1 + last], mode="clip")
+
+    share_range(gather, len(words), 1 + 200_000 // table.shape[1])
 
     count = len(weights)
     best = np.empty((len(bounds), len(widths) * count), np.float32)
-    winners = np.empty(best.shape, np.int32)
+    winners = np.empty(best.shape if with_winners else (0, 0), np.int32)
+    taken = np.zeros((len(widths), 1), np.int64)
 
-    def fill(tile: tuple[int, int]) -> None:
-        k, first = tile
-        tile_kernel(widths[k])(
-            vectors, distinct, weights[first : first + LANES], sum(widths[:k]),
-            slots, bounds, best, winners, k * count + first,
-        )  # fmt: skip
+    def fill() -> None:
+        for k in sorted(range(len(widths)), key=lambda k: -widths[k]):
+            tile_kernel(widths[k])(
+                vectors, distinct, weights, sum(widths[:k]),
+                slots, bounds, best, winners, k * count, taken[k],
+            )  # fmt: skip
 
-    widest_first = sorted(range(len(widths)), key=lambda k: -widths[k])
-    share_out(fill, [(k, first) for k in widest_first for first in range(0, count, LANES)])
+    on_all_threads(fill)
     return Windows(best, winners, vectors)
 
 
-class FastConvPool(torch.autograd.Function):
+def fast_conv_pool(
+    embeddings: Tensor, filters: Tensor, widths: tuple[int, ...], packed: Packed, _: torch.dtype
+) -> Tensor:
+    needs_winners = torch.is_grad_enabled() and (embeddings.requires_grad or filters.requires_grad)
+    best: Tensor = _FastConvPool.apply(embeddings, filters, widths, packed, needs_winners)
+    return best
+
+
+class _FastConvPool(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
@@ -61,10 +73,10 @@ class FastConvPool(torch.autograd.Function):
         filters: Tensor,
         widths: tuple[int, ...],
         packed: Packed,
-        _: torch.dtype,
+        with_winners: bool,
     ) -> Tensor:
         table, weights = embeddings.detach().numpy(), filters.detach().contiguous().numpy()
-        found = best_windows(table, weights, widths, packed)
+        found = best_windows(table, weights, widths, packed, with_winners)
         ctx.state = (table.shape, weights, np.array(widths), found, packed)
         return torch.from_numpy(found.best)
 
@@ -74,14 +86,17 @@ class FastConvPool(torch.autograd.Function):
         words, slots = packed.host_words, packed.slots.numpy()
         # Both gradients are one sparse matrix, [filter and tap, distinct token], times a dense one.
         by_tap = _winning_taps(gradients[0].contiguous().numpy(), winners, slots, widths)
-        touched, by_token = _transpose(*by_tap, len(words) + 1)
-        filter_gradient = _multiply(by_tap, vectors).view(weights.shape)
-        row_gradient = _multiply(by_token, weights.reshape(-1, shape[1]))
+        filter_gradient, pieces = _product(by_tap, vectors)
+        turned: list[Any] = []
+        run_pieces([lambda: turned.extend(_transpose(*by_tap, len(words) + 1)), *pieces])
+        touched, by_token = turned
+        row_gradient, pieces = _product(by_token, weights.reshape(-1, shape[1]))
+        run_pieces(pieces)
         rows = torch.from_numpy(words[touched - 1])[None]
         embedding_gradient = torch.sparse_coo_tensor(
             rows, row_gradient, shape, is_coalesced=True, check_invariants=False
         )
-        return embedding_gradient, filter_gradient, None, None, None
+        return embedding_gradient, filter_gradient.view(weights.shape), None, None, None
 
 
 @jit
@@ -141,10 +156,11 @@ def _transpose(
     return used[:count], (new_starts[: count + 1], new_columns, new_values)
 
 
-def _multiply(sparse: SparseRows, dense: Floats) -> Tensor:
-    product = np.empty((len(sparse[0]) - 1, dense.shape[1]), np.float32)
-    share_range(lambda a, b: _multiply_rows(*sparse, dense, product, a, b), len(product), 256)
-    return torch.from_numpy(product)
+def _product(sparse: SparseRows, dense: Floats) -> tuple[Tensor, list[Piece]]:
+    """The product, which is there once the pieces have run."""
+    out = np.empty((len(sparse[0]) - 1, dense.shape[1]), np.float32)
+    pieces = pieces_of(partial(_multiply_rows, *sparse, dense, out), len(out), 256)
+    return torch.from_numpy(out), pieces
 
 
 @jit

@@ -7,18 +7,23 @@ order, so the thread count never changes a result.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
+import torch
 
 from hpctl.kernels.cache import KernelCache
 
 Item = TypeVar("Item")
+Piece = Callable[[], object]
 
 _threads = 1
 _pool = ThreadPoolExecutor(1)
+_chores: list[Piece] = []
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,6 +38,17 @@ def set_kernel_threads(threads: int) -> None:
     if threads != _threads:
         _pool.shutdown()
         _threads, _pool = threads, ThreadPoolExecutor(max(1, threads - 1), "hpctl-kernel")
+
+
+@contextmanager
+def keeping_threads() -> Iterator[None]:
+    """After this block torch has the caller's thread count, and no kernel's thread is left."""
+    before = torch.get_num_threads()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+        set_kernel_threads(1)
 
 
 def share_out(work: Callable[[Item], object], items: Iterable[Item]) -> None:
@@ -52,7 +68,35 @@ def share_out(work: Callable[[Item], object], items: Iterable[Item]) -> None:
             other.result()
 
 
-def share_range(work: Callable[[int, int], object], count: int, least: int) -> None:
-    """Call ``work(start, stop)`` on pieces of ``range(count)``, of about ``least`` or more."""
+@contextmanager
+def meanwhile(chore: Piece) -> Iterator[None]:
+    """If a kernel runs on all threads in this block, one of them does the chore first.
+
+    The others take over its share of the kernel, so they do not sit idle during the chore.
+    """
+    _chores[:] = [chore] if _threads > 1 else []
+    try:
+        yield
+    finally:
+        _chores.clear()
+
+
+def on_all_threads(work: Callable[[], object]) -> None:
+    """For work that deals itself out. A thread that comes late may be spared its call."""
+    chores, _chores[:] = _chores[:], []
+    run_pieces([*chores, *[work] * _threads])
+
+
+def pieces_of(work: Callable[[int, int], object], count: int, least: int) -> list[Piece]:
+    """Calls of ``work(start, stop)`` on pieces of ``range(count)``, of about ``least`` or more."""
     pieces = 1 if _threads == 1 else max(1, min(4 * _threads, count // least))
-    share_out(lambda k: work(count * k // pieces, count * (k + 1) // pieces), range(pieces))
+    return [partial(work, count * k // pieces, count * (k + 1) // pieces) for k in range(pieces)]
+
+
+def run_pieces(pieces: Iterable[Piece]) -> None:
+    """Waking a thread takes as long as a small piece, so callers hand over many at once."""
+    share_out(lambda piece: piece(), pieces)
+
+
+def share_range(work: Callable[[int, int], object], count: int, least: int) -> None:
+    run_pieces(pieces_of(work, count, least))

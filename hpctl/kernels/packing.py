@@ -57,7 +57,7 @@ def pack(tokens: Longs, offsets: Longs, word_count: int, gap: int, device: torch
 @jit
 def _distinct(tokens: Longs, places: Integers) -> Longs:
     """``places`` may hold anything: an entry counts only if the list of words points back at it."""
-    words, count = np.empty(len(tokens), np.int64), 0
+    words, count = np.empty(min(len(tokens), len(places)), np.int64), 0
     for token in tokens:
         if token < 0 or token >= len(places):
             raise IndexError("a token is outside the vocabulary")

@@ -16,7 +16,7 @@ from hpctl.kernels.simd import LANES, aligned, block_rows, multiply_block
 Floats = NDArray[np.float32]
 Longs = NDArray[np.int64]
 
-_VECTORS = 4 if block_rows(4) > 2 else 2
+_VECTORS = 4
 _PANEL, _ROWS = _VECTORS * LANES, block_rows(_VECTORS)
 _ONE, _HALF = np.float32(1), np.float32(0.5)
 

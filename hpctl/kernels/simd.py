@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,9 +32,20 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 
-def block_rows(width: int) -> int:
+def _rows_in_registers(taps: int) -> int:
     """How many tokens' sums fit in the registers beside one token's value and the taps."""
-    return max(1, min(8, (_REGISTERS - width - 1) // width))
+    return min(8, (_REGISTERS - taps - 1) // taps)
+
+
+def _panels(width: int) -> list[list[int]]:
+    """The taps, in runs so short that each load of them serves four tokens or more."""
+    count = math.ceil(width / ((_REGISTERS - 1) // 5))
+    return [each.tolist() for each in np.array_split(range(width), count)]
+
+
+@cache
+def block_rows(width: int) -> int:
+    return math.lcm(*(_rows_in_registers(len(panel)) for panel in _panels(width)))
 
 
 class Emitter:
@@ -40,9 +53,11 @@ class Emitter:
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.builder = builder
-        self.arguments = [
+        self.arguments: list[Any] = [
             context.make_array(kind)(context, builder, value).data
             if isinstance(kind, types.Array)
+            else None
+            if isinstance(kind, types.NoneType)
             else context.cast(builder, value, kind, types.int64)
             for kind, value in zip(signature.args, arguments, strict=True)
         ]
@@ -86,27 +101,43 @@ def multiply_block(
     ``taps`` is [dim, width, LANES] and ``table`` [rows, width, LANES]; ``width`` is a constant.
     """
     tap_count = width.literal_value
-    rows, row_size = block_rows(tap_count), tap_count * LANES
+    row_size = tap_count * LANES
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         code = Emitter(context, builder, signature, arguments)
         vectors, first, dim, taps, table, _ = code.arguments
         block = code.at(vectors, first, dim)
-        sums = [[code.variable(FLOATS(None)) for _ in range(tap_count)] for _ in range(rows)]
-        with cgutils.for_range(builder, dim) as loop:
-            weights = [
-                code.load(code.at(taps, loop.index, row_size, j * LANES)) for j in range(tap_count)
-            ]
-            for r in range(rows):
-                value = code.splat(builder.load(code.at(code.at(block, r, dim), loop.index)))
-                for weight, total in zip(weights, sums[r], strict=True):
-                    builder.store(code.multiply_add(value, weight, builder.load(total)), total)
-        for r in range(rows):
-            for j, total in enumerate(sums[r]):
+
+        def multiply(rows: range, panel: list[int]) -> None:
+            sums = {(r, j): code.variable(FLOATS(None)) for r in rows for j in panel}
+            with cgutils.for_range(builder, dim) as loop:
+                weights = [code.load(code.at(taps, loop.index, row_size, j * LANES)) for j in panel]
+                for r in rows:
+                    value = code.splat(builder.load(code.at(code.at(block, r, dim), loop.index)))
+                    for j, weight in zip(panel, weights, strict=True):
+                        total = code.multiply_add(value, weight, builder.load(sums[r, j]))
+                        builder.store(total, sums[r, j])
+            for (r, j), total in sums.items():
                 place = code.at(table, first, row_size, r * row_size + j * LANES)
                 code.store(builder.load(total), place)
 
+        for panel in _panels(tap_count):
+            step = _rows_in_registers(len(panel))
+            for start in range(0, block_rows(tap_count), step):
+                multiply(range(start, start + step), panel)
+
     return types.void(vectors, first, dim, taps, table, width), emit
+
+
+@intrinsic
+def take_next(_: Any, counter: Any) -> Any:
+    """``counter[0]``, which goes up by one. No two threads get the same number."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (address,) = Emitter(context, builder, signature, arguments).arguments
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), emit
 
 
 @jit

@@ -1,27 +1,33 @@
-"""All that training and the ring know of a model."""
+"""What every model is, and what a classifier and a tagger add."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, TypedDict
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hpctl.config.models import ModelSection
-from hpctl.kernels.choice import choose_kernel
+from hpctl.data.shards.batch import Batch
+from hpctl.data.text.lexicon import Lexicon
+from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.kernels.jit import set_kernel_threads
 from hpctl.kernels.packing import to_device
+from hpctl.models.registry import spec_named
 from hpctl.streams import generator
-from hpctl.text.vocabulary import Vocabulary
 
-# For some parameters, what each index of their first axes stands for.
+# For some parameters, what each index of their first axes stands for. A range only counts.
 AxisNames = dict[str, list[Sequence[object]]]
+Shapes = dict[str, tuple[int, ...]]  # by parameter
+# For a report and a task: where some windows of tokens start and stop, and how hard each pushes.
+Evidence = Callable[[int, int], tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]]
+SPAN_TYPES = "types"  # a tagger's one entry among the labels
 
 
 @dataclass(frozen=True)
@@ -32,22 +38,7 @@ class Terms:
     labels: Mapping[str, Sequence[str]]  # by task
     # By registry and task, how each of those labels is usually written there.
     spellings: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
-
-
-class Scores(TypedDict):
-    """Of one registry's validation split. The loss decides when training stops."""
-
-    loss: float
-    micro_f1: float
-    macro_f1: float
-
-
-def f1_scores(hits: NDArray[Any], involved: NDArray[Any]) -> tuple[float, float]:
-    """Micro and macro, from each class's hits and its count among true and predicted labels."""
-    seen = involved > 0
-    if not seen.any():
-        return 0.0, 0.0
-    return float(2 * hits.sum() / involved.sum()), float((2 * hits[seen] / involved[seen]).mean())
+    lexicon: Lexicon | None = None  # for a model that uses the codes' names
 
 
 def uniform(seed: int, name: str, bound: float | NDArray[np.float64], *shape: int) -> Tensor:
@@ -55,47 +46,74 @@ def uniform(seed: int, name: str, bound: float | NDArray[np.float64], *shape: in
     return torch.from_numpy(generator(seed, "weights", name).uniform(-bound, bound, shape)).float()
 
 
+def normal(seed: int, name: str, deviation: float, *shape: int) -> Tensor:
+    draws = generator(seed, "weights", name).standard_normal(shape, np.float32)
+    return torch.from_numpy(deviation * draws)
+
+
 def glorot(seed: int, name: str, outputs: int, inputs: int) -> Tensor:
     return uniform(seed, name, (6 / (inputs + outputs)) ** 0.5, outputs, inputs)
 
 
+@contextmanager
+def seeded(key: int, device: torch.device) -> Iterator[None]:
+    """A block in which torch's random stream follows from the key. The caller's is put back."""
+    on_gpu = device.type not in ("cpu", "meta")
+    gpus = [device] if on_gpu else []
+    with torch.random.fork_rng(gpus, device_type=device.type if on_gpu else "cuda"):
+        torch.default_generator.manual_seed(key)
+        if on_gpu:
+            getattr(torch, device.type).manual_seed(key)
+        yield
+
+
+def state_of(network: nn.Module) -> dict[str, Tensor]:
+    """The state dict, in which a tied weight has only its first name."""
+    first_names: dict[int, tuple[str, Tensor]] = {}
+    for name, tensor in network.state_dict(keep_vars=True).items():
+        first_names.setdefault(id(tensor), (name, tensor))
+    return {name: tensor.detach() for name, tensor in first_names.values()}
+
+
+def shapes_of(network: nn.Module) -> Shapes:
+    return {name: tuple(tensor.shape) for name, tensor in state_of(network).items()}
+
+
 class Model(nn.Module, ABC):
-    """Each of ``settings.LAYERS`` that a model has is an attribute that holds its parameters."""
+    """A network with its settings, words and labels. A batch with random keys is for training."""
 
-    TOKENISER: ClassVar[Mapping[str, object]]
-    settings: ModelSection
-
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, settings: Any, terms: Terms) -> None:
         super().__init__()
-        self.terms = terms
+        self.settings, self.terms = settings, terms
+        self.spec = spec_named(settings.name)
 
-    def stage(self, batch: Any) -> Any:
-        """The host's work on a batch. It reads no weight, so a thread may do it steps ahead."""
+    def inputs(self, batch: Any) -> Any:
+        """What `forward` takes. This reads no weight, so a thread may do it steps ahead."""
         return batch
 
-    @abstractmethod
-    def staged_loss(self, staged: Any) -> Tensor:
-        """Summed over the batch, so that parts of a batch add up."""
+    @property
+    def network(self) -> nn.Module:
+        """The module whose state dict is the model's weights."""
+        return self
 
-    def loss(self, batch: Any) -> Tensor:
-        return self.staged_loss(self.stage(batch))
-
-    @abstractmethod
-    def predict(self, batch: Any) -> Any: ...
+    def layer_of(self, name: str) -> str:
+        """Which of the spec's layers a weight belongs to."""
+        return name.partition(".")[0]
 
     @abstractmethod
     def axis_names(self) -> AxisNames: ...
 
-    @abstractmethod
-    def validation_sums(self, batch: Any) -> list[float]:
-        """Figures that add up over batches, from which `validation_scores` follow."""
+    def word_rows(self) -> Tensor | None:
+        """[words, dim]: the weights that belong to each word. Without them, no audit passes."""
+        return None
 
-    @abstractmethod
-    def validation_scores(self, sums: Sequence[float], examples: int) -> Scores: ...
+    def subwords(self) -> list[str]:
+        """The entries of a frozen table that it reads reports by, beside the agreed words."""
+        return []
 
-    def word_rows(self) -> Tensor:
-        """[words, dim]: the rows of which each is changed only by its own word."""
-        return self.state_dict().get("embedding.weight", torch.zeros(len(self.terms.vocabulary), 0))  # type: ignore[no-any-return]
+    def finished(self) -> Model:
+        """The model to keep, without any state that only its training needed."""
+        return self
 
     def attachments(self) -> dict[str, Path]:
         """Settings that name a file or folder, which a bundle must then carry."""
@@ -107,7 +125,9 @@ class Model(nn.Module, ABC):
 
     @property
     def kernel(self) -> str:
-        return choose_kernel(self.settings, self.device)["name"]
+        """The back end of its fast kernel. Empty if it has none."""
+        choice = self.spec.kernel(self.settings, self.device)
+        return choice["name"] if choice else ""
 
     def use_threads(self, threads: int) -> None:
         # Beside numba's kernels torch has little to do, and its idle threads would spin.
@@ -118,27 +138,79 @@ class Model(nn.Module, ABC):
         assert array is not None
         return to_device(array, self.device)
 
-    def _state(self, layers: Collection[str] | None) -> dict[str, Tensor]:
-        state = self.state_dict().items()
+    def state(self, layers: Collection[str] | None = None) -> dict[str, Tensor]:
+        """Its weights and buffers, or those of some layers."""
+        state = state_of(self.network).items()
         return {
-            name: each for name, each in state if layers is None or name.partition(".")[0] in layers
+            name: each for name, each in state if layers is None or self.layer_of(name) in layers
         }
 
     def weights(self, layers: Collection[str] | None = None) -> dict[str, Tensor]:
-        """A copy of the state dict, or of some of its layers."""
-        return {name: tensor.clone() for name, tensor in self._state(layers).items()}
+        """A copy of `state`."""
+        layout = torch.contiguous_format
+        return {name: each.clone(memory_format=layout) for name, each in self.state(layers).items()}
 
     def adopt(self, weights: Mapping[str, Tensor]) -> None:
         """Take over these weights, and keep the rest."""
-        self.load_state_dict({**self.state_dict(), **weights})
+        self.network.load_state_dict({**self.network.state_dict(), **weights})
+
+    def _frozen(self) -> list[nn.Parameter]:
+        """The parameters outside its `network`, which come from its attachments."""
+        own = set(self.network.parameters())
+        return [each for each in self.parameters() if each not in own]
 
     def inherit(self, source: Model, layers: Collection[str]) -> None:
-        """Copy these layers from a model with other words or labels, matching those by name."""
-        ours, theirs, arriving = self.axis_names(), source.axis_names(), source._state(layers)
-        for name, weight in self._state(layers).items():
+        """Copy these layers from a model with other words or labels, matching those by name.
+
+        Raises `KeyError` or `ValueError` if the two differ in more than that.
+        """
+        frozen = zip(self._frozen(), source._frozen(), strict=True)
+        if not all(first.equal(second.to(first.device)) for first, second in frozen):
+            raise ValueError("their frozen parts differ")
+        ours = self.axis_names()
+        theirs = source.axis_names()
+        arriving = source.state(layers)
+        for name, weight in self.state(layers).items():
+            given = arriving[name].to(weight.device)
+            axes = list(zip(ours.get(name, []), theirs.get(name, []), strict=True))
+            resized = any(isinstance(own, range) and own != other for own, other in axes)
+            if resized or weight.shape[len(axes) :] != given.shape[len(axes) :]:
+                raise ValueError(name)
             here, there = [], []
-            for own, other in zip(ours.get(name, []), theirs.get(name, []), strict=True):
+            for own, other in axes:
                 places = {key: place for place, key in enumerate(other)}
                 here.append([place for place, key in enumerate(own) if key in places])
                 there.append([places[key] for key in own if key in places])
-            weight[np.ix_(*here)] = arriving[name][np.ix_(*there)].to(weight.device)
+            weight[np.ix_(*here)] = given[np.ix_(*there)]
+
+
+class ClassifierModel(Model):
+    """Its `forward` gives each task's logits, [reports, classes]."""
+
+    vector_size = 0  # of `report_vectors`, if it has them
+
+    def report_vectors(self, inputs: Any) -> Tensor:
+        """[reports, vector_size]: all that the heads see of each report."""
+        raise NotImplementedError
+
+    def each(self, batches: Sequence[Batch]) -> Iterable[Sequence[Tensor]]:
+        """What `forward` gives for each batch, to the bit. A model may share work among them."""
+        return (self(self.inputs(batch)) for batch in batches)
+
+    def refined(self, logits: Sequence[Tensor]) -> Sequence[Tensor]:
+        """The logits that answers are read from, if not those that are trained."""
+        return logits
+
+    def evidence(self, batch: Batch, labels: NDArray[np.int64]) -> Evidence | None:
+        """What drove these answers, [reports, tasks]. None if the model cannot tell."""
+        return None
+
+
+class TaggingModel(Model):
+    """Its `forward` gives each token's score for each tag, [tokens, tags]."""
+
+    tags: list[str]
+
+    def moves(self) -> Tensor | None:
+        """A CRF's score for each pair of tags, where the last stands for the sentence's edge."""
+        return None

@@ -5,30 +5,49 @@ from __future__ import annotations
 import json
 import shutil
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from hpctl.config.models import ModelSection, section_for
+from hpctl.config.models import ModelSection
+from hpctl.data.text.lexicon import Lexicon
+from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.errors import UserError
-from hpctl.models.base import Model, Terms
-from hpctl.models.mtcnn import MTCNN
-from hpctl.models.tagger import Tagger
-from hpctl.storage import atomic, file_digest, link_or_copy, read_json, write_json
-from hpctl.text.vocabulary import Vocabulary
+from hpctl.models.base import Model, Shapes, Terms, shapes_of
+from hpctl.models.headers import stored_shapes
+from hpctl.models.registry import spec_named
+from hpctl.models.spec import ModelSpec
+from hpctl.storage import (
+    file_digest,
+    link_or_copy,
+    parse_json,
+    read_json,
+    write_bytes,
+    write_json,
+    writing,
+)
 from hpctl.version import __version__
 
 MANIFEST = "manifest.json"
 _WEIGHTS, _VOCABULARY, _LABELS = "weights.safetensors", "vocabulary.json", "labels.json"
-# Settings that suited the machine that trained a model, and that its user need not share.
-_OF_THE_MACHINE = ("kernel", "precision")
-_MODELS: dict[str, Any] = {"mtcnn": MTCNN, "bilstm-crf": Tagger}
+_LEXICON = "lexicon.json"
 
 
 def new_model(settings: ModelSection, terms: Terms, seed: int) -> Model:
-    model: Model = _MODELS[settings.model_dump()["name"]](settings, terms, seed)
-    return model
+    return spec_named(settings.name).build(settings, terms, seed)
+
+
+def _attach(source: Path, target: Path) -> None:
+    """A file, or a folder's visible files. `copytree` would lose the cause of a failure."""
+    if not source.is_dir():
+        link_or_copy(str(source), str(target))
+        return
+    target.mkdir()
+    for each in source.glob("[!.]*"):
+        _attach(each, target / each.name)
 
 
 def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> None:
@@ -36,31 +55,28 @@ def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> N
     shutil.rmtree(folder, ignore_errors=True)  # an attempt that was cut short
     labels = {"labels": model.terms.labels, "spellings": model.terms.spellings}
     contents = {
-        _WEIGHTS: save({name: tensor.cpu() for name, tensor in model.state_dict().items()}),
+        _WEIGHTS: save({name: tensor.cpu().contiguous() for name, tensor in model.state().items()}),
         _VOCABULARY: json.dumps(
             model.terms.vocabulary.words, indent=0, ensure_ascii=False
         ).encode(),
         _LABELS: json.dumps(labels, indent=1, ensure_ascii=False).encode(),
     }
+    if model.terms.lexicon:
+        contents[_LEXICON] = json.dumps(asdict(model.terms.lexicon), ensure_ascii=False).encode()
     for name, content in contents.items():
-        with atomic(folder / name) as partial:
-            partial.write_bytes(content)
+        write_bytes(folder / name, content)
     names = {}
     for key, path in model.attachments().items():
         names[key] = key if path.is_dir() else path.name
-        if path.is_dir():
-            shutil.copytree(
-                path, folder / key, copy_function=link_or_copy, ignore=shutil.ignore_patterns(".*")
-            )
-        else:
-            link_or_copy(str(path), str(folder / path.name))
+        with writing(folder / names[key]):
+            _attach(path, folder / names[key])
+    encoder = model.spec.encoder(model.settings, None)
     manifest = {
         "hpctl": __version__,
-        "model": {**model.settings.model_dump(mode="json"), **names},
-        "tokeniser": model.TOKENISER,
+        "model": {**model.settings.for_bundle(), **names},
+        "tokeniser": encoder.tokeniser,
         "public_vocabulary": model.terms.vocabulary.public,
-        # Words taken from reports can be patients' names and numbers.
-        "holds_patient_data": not model.terms.vocabulary.public and len(model.terms.vocabulary) > 1,
+        "holds_patient_data": bool(encoder.learnt_from_patients(model.terms)),
         "training": training,
         "files": {name: file_digest(folder / name) for name in [*contents, *names.values()]},
     }
@@ -77,14 +93,61 @@ def _not_a_bundle(folder: Path) -> UserError:
     return UserError(f"{folder} is not a model bundle: it has no {MANIFEST}. {cure}")
 
 
+def _damaged(folder: Path) -> UserError:
+    return UserError(
+        f"{folder / MANIFEST} is damaged, or from a later hpctl. Restore it, or upgrade hpctl."
+    )
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise _not_a_bundle(folder)
-    return read_json(folder / MANIFEST, "bundle")
+    manifest = read_json(folder / MANIFEST, "bundle")
+    if not all(isinstance(manifest.get(key), dict) for key in ("model", "training", "files")):
+        raise _damaged(folder)
+    return manifest
 
 
-def load_bundle(folder: Path) -> Model:
+def _check_shapes(folder: Path, shapes: Shapes | None, own_code: bool) -> None:
+    if shapes is not None and shapes != stored_shapes(folder / _WEIGHTS):
+        if own_code:
+            raise UserError(
+                f"The factory builds a model with other weights than {folder} holds. Give the one "
+                "that trained it."
+            )
+        raise UserError(
+            f"{folder / MANIFEST} is damaged: it describes a model of other sizes than "
+            f"{_WEIGHTS} holds. Restore it."
+        )
+
+
+def _spec_of(folder: Path, stored: Mapping[str, Any]) -> ModelSpec:
+    try:
+        return spec_named(str(stored.get("name")))
+    except ValueError:
+        raise UserError(
+            f"{folder} holds a model that is not installed here. Install the package that "
+            "registers it, or upgrade hpctl."
+        ) from None
+
+
+def needs_factory(folder: Path) -> bool:
+    """Whether the bundle's model can be given a user's code."""
+    return "factory" in _spec_of(folder, read_manifest(folder)["model"]).settings.model_fields
+
+
+def stored_settings(folder: Path, factory: object = None) -> ModelSection:
+    stored = read_manifest(folder)["model"]
+    try:
+        return _spec_of(folder, stored).settings.from_bundle(stored, folder, factory)
+    except (KeyError, TypeError, ValueError):
+        raise _damaged(folder) from None
+
+
+def load_bundle(folder: Path, factory: object = None) -> Model:
+    """``factory`` is the user's code for a model of their own. A bundle never chooses any."""
     manifest = read_manifest(folder)
+    spec = _spec_of(folder, manifest["model"])
     try:
         for name in {_WEIGHTS, _VOCABULARY, _LABELS, *manifest["files"]}:
             if Path(name).name != name or file_digest(folder / name) != manifest["files"][name]:
@@ -92,34 +155,25 @@ def load_bundle(folder: Path) -> Model:
                     f"{folder / name} is damaged. Restore it, or delete its arm to train "
                     "that again."
                 )
-        kept = {
-            key: value
-            for key, value in dict(manifest["model"]).items()
-            if key not in _OF_THE_MACHINE
-        }
-        settings = section_for(kept).model_validate(kept, context={"folder": folder})
-        words, labels = (
-            json.loads((folder / name).read_bytes()) for name in (_VOCABULARY, _LABELS)
-        )
-        model = new_model(
-            settings,
-            Terms(
-                Vocabulary(words, manifest["public_vocabulary"]),
-                labels["labels"],
-                labels["spellings"],
-            ),
-            seed=0,
-        )
-        model.load_state_dict(load_file(folder / _WEIGHTS))
-        tokeniser = manifest["tokeniser"]
-    except (KeyError, TypeError, ValueError, RuntimeError):
-        raise UserError(
-            f"{folder / MANIFEST} is damaged, or from a later hpctl. Restore it, or upgrade hpctl."
-        ) from None
-    if tokeniser != model.TOKENISER:
-        raise UserError(f"{folder} needs a tokeniser that this hpctl lacks. Upgrade hpctl.")
-    return model.eval()
+        settings = stored_settings(folder, factory)
+        if manifest["tokeniser"] != spec.encoder(settings, None).tokeniser:
+            raise UserError(f"{folder} needs a tokeniser that this hpctl lacks. Upgrade hpctl.")
+        words = parse_json((folder / _VOCABULARY).read_bytes())
+        labels = parse_json((folder / _LABELS).read_bytes())
+        vocabulary = Vocabulary(words, manifest["public_vocabulary"])
+        lexicon = None
+        if _LEXICON in manifest["files"]:
+            lexicon = Lexicon(**parse_json((folder / _LEXICON).read_bytes()))
+        terms = Terms(vocabulary, dict(labels["labels"]), labels["spellings"], lexicon)
+        # Before the model is built, since the manifest could ask for any amount of memory.
+        _check_shapes(folder, spec.weight_shapes(settings, terms), bool(factory))
+        model = new_model(settings, terms, seed=0)
+        _check_shapes(folder, shapes_of(model.network), bool(factory))
+        model.adopt(load_file(folder / _WEIGHTS))
+    except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError):
+        raise _damaged(folder) from None
+    return model
 
 
 def weights_digest(folder: Path) -> str:
-    return str(read_manifest(folder).get("files", {}).get(_WEIGHTS))
+    return str(read_manifest(folder)["files"].get(_WEIGHTS))

@@ -1,4 +1,4 @@
-"""The classifier's rival: TF-IDF of a report's words, and a linear SVM for each task."""
+"""The classifiers' rival: TF-IDF of a report's words, and a linear SVM for each task."""
 
 from __future__ import annotations
 
@@ -9,20 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from hpctl.config.models import MTCNNSettings
+from hpctl.config.arms import Arm
+from hpctl.config.models import ClassifierSettings
+from hpctl.data.shards.batch import NO_LABEL, Batch
 from hpctl.models.base import Terms
-from hpctl.shards.batch import NO_LABEL, Batch
+
+TFIDF_SVM = Arm(
+    "tfidf-svm",
+    "A linear SVM on word frequencies, with all reports pooled",
+    "pooled",
+    "pooled",
+    is_baseline=True,
+)
 
 
 class TfidfSVM:
     """It learns from all reports at once, and is not stored."""
 
-    settings = MTCNNSettings(max_tokens=2**31)  # it reads whole reports
+    settings = ClassifierSettings(name=TFIDF_SVM.name, max_tokens=2**31)  # whole reports
 
     def __init__(self, terms: Terms) -> None:
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        self.terms, self._tfidf = terms, TfidfTransformer(sublinear_tf=True)
+        self.terms = terms
+        self._tfidf = TfidfTransformer(sublinear_tf=True)
         self._tasks: list[tuple[NDArray[np.float64], NDArray[np.float64]]] = []
 
     def _counts(self, batch: Batch) -> sparse.csr_matrix:
@@ -43,7 +53,8 @@ class TfidfSVM:
         for names, true in zip(self.terms.labels.values(), np.concatenate(labels).T, strict=True):
             known = true != NO_LABEL
             seen = np.unique(true[known])
-            weights, bias = np.zeros((features.shape[1], len(names))), np.full(len(names), -1e9)
+            weights = np.zeros((features.shape[1], len(names)))
+            bias = np.full(len(names), -1e9)
             bias[seen] = 0
             if len(seen) > 1:
                 with warnings.catch_warnings():
@@ -58,6 +69,3 @@ class TfidfSVM:
         """Each task's margins."""
         features = self._tfidf.transform(self._counts(batch))
         return [(features @ weights + bias).astype(np.float32) for weights, bias in self._tasks]
-
-    def use_threads(self, threads: int) -> None:
-        pass

@@ -13,15 +13,40 @@ from torch import Tensor
 from hpctl.parallel.allreduce import Allreduce, open_allreduce
 from hpctl.parallel.group import Group, wait_until
 
+_NONE, _SPARSE, _DENSE = range(3)
+
+
+def gradient_kind(parameter: Tensor) -> int:
+    if parameter.grad is None:
+        return _NONE
+    return _SPARSE if parameter.grad.is_sparse else _DENSE
+
+
+def match_gradients(parameters: Sequence[Tensor], kinds: Sequence[int]) -> None:
+    """Give each parameter the greatest `gradient_kind` that it has on any rank."""
+    for parameter, kind in zip(parameters, kinds, strict=True):
+        if kind == gradient_kind(parameter):
+            continue
+        if parameter.grad is not None:
+            parameter.grad = parameter.grad.to_dense()
+        elif kind == _DENSE:
+            parameter.grad = torch.zeros_like(parameter)
+        else:
+            rows = parameter.new_empty((1, 0), dtype=torch.long)
+            values = parameter.new_empty((0, *parameter.shape[1:]))
+            parameter.grad = torch.sparse_coo_tensor(
+                rows, values, parameter.shape, is_coalesced=True, check_invariants=False
+            )
+
 
 class GradientSum:
-    """Every rank must hold a gradient for every parameter, and agree on which are sparse.
+    """Every rank must hold the same kind of gradient for each parameter.
 
     The sums lie in a buffer that the next call overwrites.
     """
 
-    def __init__(self, group: Group, allreduce: Allreduce | None) -> None:
-        self.group = group
+    def __init__(self, group: Group, allreduce: Allreduce | None, backend: str = "") -> None:
+        self.group, self.backend = group, backend
         self.bytes_summed = 0
         self._allreduce = allreduce
         self._space = torch.empty(0)
@@ -29,6 +54,7 @@ class GradientSum:
     def __call__(self, parameters: Sequence[Tensor]) -> None:
         if self._allreduce is None:
             return
+        parameters = [parameter for parameter in parameters if parameter.grad is not None]
         gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
         touched = [self._touched(each) if each.is_sparse else None for each in gradients]
         shapes = [
@@ -79,4 +105,4 @@ def open_gradient_sum(group: Group, backend: str, device: torch.device) -> Itera
         yield GradientSum(group, None)
     else:
         with open_allreduce(group, backend, device) as allreduce:
-            yield GradientSum(group, allreduce)
+            yield GradientSum(group, allreduce, backend)

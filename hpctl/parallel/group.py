@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
@@ -20,6 +21,16 @@ Result = TypeVar("Result")
 
 # Many MPI libraries fail on a message of over 2 GB.
 CHUNK_BYTES = 1 << 28
+# A message of up to this size goes with its header, and does not wait for its receiver.
+_SMALL_BYTES = 2048
+
+
+# The messages that this rank has sent, and their bytes. A collective counts as one.
+SENT: Counter[str] = Counter()
+
+
+def _count(size: int) -> None:
+    SENT.update(messages=1, bytes=size)
 
 
 class SharedError(UserError):
@@ -27,7 +38,10 @@ class SharedError(UserError):
 
 
 def wait_until(
-    done: Callable[[], object], timeout_s: float = float("inf"), longest_sleep_s: float = 5e-3
+    done: Callable[[], object],
+    timeout_s: float = float("inf"),
+    longest_sleep_s: float = 0.025,
+    shortest_sleep_s: float = 20e-6,
 ) -> bool:
     """Poll, with sleeps that grow with the wait. MPI's own waits spin, and slow working ranks."""
     start = time.monotonic()
@@ -35,7 +49,7 @@ def wait_until(
         waited = time.monotonic() - start
         if waited > timeout_s:
             return False
-        time.sleep(min(max(waited / 20, 20e-6), longest_sleep_s))
+        time.sleep(min(max(waited / 20, shortest_sleep_s), longest_sleep_s))
     return True
 
 
@@ -52,6 +66,7 @@ class Group:
         self._comm = comm
         self.rank = comm.Get_rank() if comm else 0
         self.size = comm.Get_size() if comm else 1
+        self._parts: list[Group] = []
 
     @property
     def comm(self) -> MPI.Intracomm:
@@ -83,11 +98,26 @@ class Group:
         if self.size == 1:
             return self
         self.barrier()
-        return Group(self.comm.Split(colour, self.rank))  # type: ignore[arg-type]
+        part = Group(self.comm.Split(colour, self.rank))  # type: ignore[arg-type]
+        self._parts.append(part)
+        return part
+
+    def free(self) -> None:
+        """Give MPI back this group's communicator, and those split from it. Every rank must."""
+        for part in self._parts:
+            part.free()
+        self._parts.clear()
+        if self._comm:
+            self._comm.Free()
 
     def send(self, payload: bytes, to: int) -> None:
-        size = np.array([len(payload)], np.int64)
-        wait_until(self.comm.Issend(size, to).Test)
+        _count(len(payload))
+        header = len(payload).to_bytes(8, "little")
+        if len(payload) <= _SMALL_BYTES:
+            wait_until(self.comm.Isend(header + payload, to).Test)
+            return
+        # The receiver spins until the rest comes, so this rank must not sleep long.
+        wait_until(self.comm.Issend(header, to).Test, longest_sleep_s=1e-3)
         for chunk in _chunks(payload):
             self.comm.Send(chunk, to)
 
@@ -99,9 +129,12 @@ class Group:
         return status.Get_source() if self.comm.Iprobe(status=status) else None
 
     def receive(self, source: int) -> bytes:
-        size = np.zeros(1, np.int64)
-        wait_until(self.comm.Irecv(size, source).Test)
-        payload = bytearray(int(size[0]))
+        first = bytearray(8 + _SMALL_BYTES)
+        wait_until(self.comm.Irecv(first, source).Test)
+        size = int.from_bytes(first[:8], "little")
+        if size <= _SMALL_BYTES:
+            return bytes(first[8 : 8 + size])
+        payload = bytearray(size)
         for chunk in _chunks(payload):
             self.comm.Recv(chunk, source)
         return bytes(payload)
@@ -111,6 +144,7 @@ class Group:
         if self.size == 1:
             return payload
         self.barrier()
+        _count(len(payload) * (self.rank == root))
         size = np.array([len(payload)], np.int64)
         self.comm.Bcast(size, root)
         buffer = bytearray(payload) if self.rank == root else bytearray(int(size[0]))
@@ -122,7 +156,9 @@ class Group:
         """Every rank's rows, in the order of the ranks."""
         if self.size == 1:
             return rows
-        own, counts = np.array([rows.size], np.int64), np.zeros(self.size, np.int64)
+        _count(rows.nbytes)
+        own = np.array([rows.size], np.int64)
+        counts = np.zeros(self.size, np.int64)
         wait_until(self.comm.Iallgather(own, counts).Test)
         joined = np.empty(counts.sum(), rows.dtype)
         self.comm.Allgatherv(np.ascontiguousarray(rows).ravel(), (joined, counts.tolist()))
@@ -131,6 +167,7 @@ class Group:
     def total(self, counts: NDArray[np.int64]) -> NDArray[np.int64]:
         if self.size == 1:
             return counts
+        _count(counts.nbytes)
         summed = np.empty_like(counts)
         wait_until(self.comm.Iallreduce(counts, summed).Test)
         return summed
@@ -139,6 +176,22 @@ class Group:
         """Every rank's value, on every rank, by way of JSON."""
         line = np.frombuffer(json.dumps(value).encode() + b"\n", np.uint8)
         return [json.loads(each) for each in self.concatenate(line).tobytes().splitlines()]
+
+    def deal(self, values: Sequence[Any]) -> Any:
+        """This rank's one of the leader's values, by way of JSON. The others give none."""
+        if not self.is_leader:
+            return json.loads(self.receive(0))
+        for rank in range(1, self.size):
+            self.send(json.dumps(values[rank]).encode(), rank)
+        return json.loads(json.dumps(values[0]))
+
+    def collect(self, value: Any) -> list[Any]:
+        """Every rank's value on the leader, by way of JSON. The others get none."""
+        if not self.is_leader:
+            self.send(json.dumps(value).encode(), 0)
+            return []
+        others = (json.loads(self.receive(rank)) for rank in range(1, self.size))
+        return [json.loads(json.dumps(value)), *others]
 
     def together(self, work: Callable[[], Result]) -> list[Result]:
         """Gather each rank's result. A user's mistake on any rank is raised on all of them."""

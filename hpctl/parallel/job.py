@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from hpctl.errors import Stopped, UserError
+from hpctl.errors import Stopped, UserError, explaining_lack_of_room
 from hpctl.events import say
 from hpctl.parallel.group import Group, SharedError, wait_until
 from hpctl.parallel.launchers import OPEN_MPI, Launcher, find_launcher
@@ -152,14 +152,17 @@ def job() -> Iterator[Group]:
     """
     world = _join()
     if world.size == 1:
-        yield world
+        try:
+            yield world
+        finally:
+            world.free()
         return
     notices = Group(world.comm.Dup())
     try:
-        with _stopping_on_signals():
+        with _stopping_on_signals(), explaining_lack_of_room():
             yield world
     except SharedError:
-        raise
+        raise  # on every rank, so all free their communicators
     except Stopped as stop:
         _abort(world, notices, str(stop), stop.status)
     except UserError as error:
@@ -169,6 +172,9 @@ def job() -> Iterator[Group]:
         _abort(world, notices, f"Stopped by {name}. Run the same command again.", Stopped.status)
     except BaseException:
         _abort(world, notices, f"Rank {world.rank} failed:\n{traceback.format_exc()}", 1)
+    finally:
+        notices.free()
+        world.free()
 
 
 def is_speaker() -> bool:

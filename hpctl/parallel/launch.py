@@ -38,7 +38,8 @@ _PATIENT_INTERRUPTS = 2
 
 def _mpiexec() -> str | None:
     """One beside this Python wins, since mpi4py loads its library unless told to load another."""
-    own, path = sysconfig.get_path("scripts"), os.get_exec_path()
+    own = sysconfig.get_path("scripts")
+    path = os.get_exec_path()
     library = os.environ.get("MPI4PY_LIBMPI", sys.prefix)
     others = [folder for folder in path if folder != own]
     folders = [own, *others] if library.startswith(sys.prefix) else [*others, own]
@@ -92,7 +93,8 @@ def _pass_signals_on(noted: Path) -> None:
 
 def become_launcher(ranks: int, arguments: Sequence[str], module: str = "hpctl") -> NoReturn:
     """Run ``ranks`` ranks of ``python -m module``, and exit as they do. None outlives this."""
-    mpiexec, folder = launcher_command(ranks), tempfile.mkdtemp(prefix="hpctl-")
+    mpiexec = launcher_command(ranks)
+    folder = tempfile.mkdtemp(prefix="hpctl-")
     terminal = {TERMINAL_VARIABLE: "1"} if sys.stderr.isatty() else {}
     mark = os.environ.get("HPCTL_STOP_MARK") or f"{folder}/stopped"
     # Sessions of their own keep the terminal's signals from them.

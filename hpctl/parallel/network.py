@@ -59,7 +59,8 @@ def meeting_point(group: Group) -> tuple[str, str | None]:
 
     Gloo listens where the host's name resolves, which is often a loopback address or nowhere.
     """
-    host, interfaces = socket.gethostname(), _interfaces()
+    host = socket.gethostname()
+    interfaces = _interfaces()
     hosts: Sequence[str] = group.gather(host)
     chosen = os.environ.get(INTERFACE_VARIABLE)
     if len(set(hosts)) == 1:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 
+from hpctl.parallel.channel import Channel
 from hpctl.parallel.group import Group
-from hpctl.parallel.post import Post
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -32,11 +32,14 @@ class Stalls:
     """
 
     def __init__(
-        self, world: Group, post: Post, limit_s: float, tell: Callable[[int, str], None]
+        self, world: Group, channel: Channel, limit_s: float, tell: Callable[[int, str], None]
     ) -> None:
-        self._world, self._post, self._tell = world, post, tell
-        self._tick_s, self._next_tick = min(5.0, limit_s / 10), 0.0
-        self._limit, self._silent, self._still = round(limit_s / self._tick_s), 0, 0
+        self._world, self._channel, self._tell = world, channel, tell
+        self._tick_s = min(5.0, limit_s / 10)
+        self._next_tick = 0.0
+        self._limit = round(limit_s / self._tick_s)
+        self._silent = 0
+        self._still = 0
         self._worker = threading.get_ident()
         self._place: object = None
 
@@ -48,10 +51,11 @@ class Stalls:
             return
         self._next_tick = time.monotonic() + self._tick_s
         rank, size = self._world.rank, self._world.size
-        self._post.send((rank + 1) % size, None)
+        self._channel.send((rank + 1) % size, None)
         frame = sys._current_frames().get(self._worker)
         # The frame is held, so an equal one is the very same call.
-        before, self._place = self._place, (frame, frame and frame.f_lasti)
+        before = self._place
+        self._place = (frame, frame and frame.f_lasti)
         self._silent, self._still = self._silent + 1, (self._still + 1) * (self._place == before)
         if self._silent == self._limit:
             self._tell((rank - 1) % size, "has not answered")

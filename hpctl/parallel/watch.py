@@ -13,9 +13,9 @@ from contextlib import contextmanager
 from hpctl.config.job import Job
 from hpctl.errors import Stopped, UserError
 from hpctl.events import say
+from hpctl.parallel.channel import Channel, open_channel
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.job import leave_stop_mark
-from hpctl.parallel.post import Post, open_post
 from hpctl.parallel.stalls import Stalls
 
 _SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
@@ -41,15 +41,23 @@ def _deadline(settings: Job) -> float:
         raise UserError("HPCTL_DEADLINE must be a Unix time, as `date +%s` prints it.") from None
 
 
+def _look_every_s(settings: Job) -> float:
+    return min(0.2, 60 * settings.stall_minutes / 20)
+
+
 class Watch:
-    def __init__(self, world: Group, settings: Job, post: Post, on_stall: OnStall) -> None:
+    def __init__(self, world: Group, settings: Job, channel: Channel, on_stall: OnStall) -> None:
         self.reason: str | None = None  # why the job should stop, once it should
-        self._world, self._settings, self._post, self._on_stall = world, settings, post, on_stall
+        self._world = world
+        self._settings = settings
+        self._channel = channel
+        self._on_stall = on_stall
         self._deadline = world.each(lambda: _deadline(settings))
         self._hosts = world.gather(socket.gethostname())
-        self._stalls = Stalls(world, post, 60 * settings.stall_minutes, self._stalled)
+        self._stalls = Stalls(world, channel, 60 * settings.stall_minutes, self._stalled)
         self._saving, self._asked_at = False, 0.0
-        self._worker, self._ended = threading.get_ident(), threading.Event()
+        self._worker = threading.get_ident()
+        self._ended = threading.Event()
         self._handles_signals = threading.current_thread() is threading.main_thread()
 
     def _on_signal(self, number: int, _: object) -> None:
@@ -61,7 +69,8 @@ class Watch:
 
     def _ask(self, reason: str) -> None:
         if not self.reason:
-            self.reason, self._asked_at = reason, time.time()
+            self.reason = reason
+            self._asked_at = time.time()
 
     @contextmanager
     def saving(self) -> Iterator[None]:
@@ -88,12 +97,14 @@ class Watch:
             self._world.abort(Stopped.status)
 
     def _keep_watch(self) -> None:
-        rank, size, relayed = self._world.rank, self._world.size, False
+        rank = self._world.rank
+        size = self._world.size
+        relayed = False
         while not self._ended.is_set():
-            letter = self._post.take(0.05)
-            if letter and letter.head:
-                self._ask(letter.head)
-            elif letter:
+            message = self._channel.take(_look_every_s(self._settings))
+            if message and message.head:
+                self._ask(message.head)
+            elif message:
                 self._stalls.heard()
             if time.time() > self._deadline and not self.reason:
                 self._ask("its deadline")
@@ -102,7 +113,7 @@ class Watch:
             if self.reason and not relayed:
                 relayed = True
                 for power in range((size - 1).bit_length()):
-                    self._post.send((rank + 2**power) % size, self.reason)
+                    self._channel.send((rank + 2**power) % size, self.reason)
             self._stalls.look()
 
     @contextmanager
@@ -119,7 +130,7 @@ class Watch:
         finally:
             self._saving = True
             self._ended.set()
-            self._post.send(self._world.rank, None)
+            self._channel.send(self._world.rank, None)
             thread.join()
             for number, handler in before.items():
                 signal.signal(number, handler)
@@ -127,8 +138,8 @@ class Watch:
 
 @contextmanager
 def watching(world: Group, settings: Job, on_stall: OnStall) -> Iterator[Watch]:
-    with open_post(world, longest_sleep_s=0.05) as post:
-        watch = Watch(world, settings, post, on_stall)
+    with open_channel(world, shortest_sleep_s=_look_every_s(settings)) as channel:
+        watch = Watch(world, settings, channel, on_stall)
         with watch.running():
             yield watch
             world.barrier()  # so that no rank falls silent while another still listens

@@ -36,6 +36,16 @@ class Audit:
             }
         )
 
+    @property
+    def budgets(self) -> list[Finding]:
+        """Each registry's check of the budget. There are none if the bundle claims none."""
+        return [each for own in self.findings.values() for each in own if each.check == "budget"]
+
+    @property
+    def is_proved(self) -> bool:
+        """Whether the bundle has a budget, and nothing speaks against it."""
+        return {each.status for each in self.budgets} == {"pass"} and not self.failed
+
     def lines(self) -> list[str]:
         return [
             f"{registry}, {each.check}: {each.status.upper()}. {each.found} {each.cure}".strip()

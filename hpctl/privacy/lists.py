@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from hpctl.corpus.identifiers import folded
+from hpctl.data.corpus.identifiers import folded
+from hpctl.data.text.public import admitted_by_rule
 from hpctl.privacy.findings import Finding
-from hpctl.text.public import admitted_by_rule
 
 _SHOWN = 12
 
@@ -32,7 +32,9 @@ def check_provenance(
     words: Sequence[str], listed: Collection[str], allowed: Collection[str], denied: Collection[str]
 ) -> Finding:
     """Every word must come from the fixed rule, the public list or the allow list."""
-    check, stray, counts = "provenance", set(), [0, 0, 0]
+    check = "provenance"
+    stray = set()
+    counts = [0, 0, 0]
     for word in words:
         sources = [admitted_by_rule(word), word in listed, word in allowed]
         if word in denied or not any(sources):
@@ -41,7 +43,7 @@ def check_provenance(
             counts[sources.index(True)] += 1
     found = (
         f"Of {len(words):,} words, {counts[0]:,} come from the fixed rule, {counts[1]:,} from the "
-        f"public list and {counts[2]:,} from the allow list."
+        f"public list and {counts[2]:,} from the allow list or the codes' names."
     )
     if not stray:
         return Finding(check, "pass", found)
@@ -54,7 +56,10 @@ def check_provenance(
 
 
 def check_identifiers(
-    words: Sequence[str], identifiers: Collection[str] | None, explained: Collection[str]
+    words: Sequence[str],
+    identifiers: Collection[str] | None,
+    explained: Collection[str],
+    is_fixed: bool = False,
 ) -> Finding:
     """``explained`` words are there for a reason that has nothing to do with the patient."""
     check = "identifiers"
@@ -91,14 +96,34 @@ def check_identifiers(
             "that is there for other patients' reports, or for another registry, or by the "
             "list alone."
         )
-        return Finding(
-            check, "review", found, "To remove one all the same, put it on vocabulary.deny."
-        )
+        cure = "To remove one all the same, put it on vocabulary.deny."
+        if is_fixed:
+            cure = (
+                "Leave them in. No report chose these words, and a gap in a public list would "
+                "show a patient's name."
+            )
+        return Finding(check, "review", found, cure)
     return Finding(
         check,
         "pass",
         f"No word matches any of the {len(identifiers):,} words in the registry's identifiers.",
     )
+
+
+def check_subwords(entries: Sequence[str], identifiers: Collection[str]) -> Finding:
+    """Any public table has common names, so a match tells only together with the table's source."""
+    matches = {
+        each for each in entries if folded(each) in identifiers and not admitted_by_rule(each)
+    }
+    found = (
+        f"It carries a pretrained encoder with {len(entries):,} subwords, whose table it never "
+        f"trains. {len(matches):,} of them match a word of a patient's identifiers."
+    )
+    cure = (
+        "The audit cannot tell what the encoder was pretrained on. If that included reports, treat "
+        "the bundle as patient data."
+    )
+    return Finding("subwords", "review", found, cure)
 
 
 def check_names(
@@ -127,7 +152,8 @@ def check_changed_rows(
     words: Sequence[str], changed: Collection[str], cases: Mapping[str, int], least: int
 ) -> Finding:
     """Whoever holds the model from before and after can read off which rows changed."""
-    check, rare = "changed rows", {word for word in changed if cases.get(word, 0) < least}
+    check = "changed rows"
+    rare = {word for word in changed if cases.get(word, 0) < least}
     if not rare:
         return Finding(
             check,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
+from hpctl.federation.routes import NO_TRANSFER, curve_arms, source_arm
 from hpctl.report.blocks import Estimate, decimal
 from hpctl.report.evidence import ALONE, POOLING, Evidence
 from hpctl.report.wording import capital, extent
-from hpctl.strategies.routes import curve_arms, source_arm
 
 
 def gains(evidence: Evidence, arm: str, metric: str = "micro_f1") -> dict[str, Estimate]:
@@ -26,7 +26,9 @@ def _effect(evidence: Evidence, arm: str) -> str:
     directions = [gain.direction for gain in gains(evidence, arm).values()]
     if not directions:
         return ""
-    total, helped, harmed = len(directions), directions.count(1), directions.count(-1)
+    total = len(directions)
+    helped = directions.count(1)
+    harmed = directions.count(-1)
     subject = "pooling the reports" if arm == POOLING else "collaborating"
     which = " scored" * (total < len(evidence.registries))
     whole = f"{total}{which} registries"
@@ -46,7 +48,8 @@ def _effect(evidence: Evidence, arm: str) -> str:
 
 
 def _cost(evidence: Evidence, arm: str) -> str:
-    gap, metric = evidence.gap(arm, POOLING), evidence.metrics["micro_f1"]
+    gap = evidence.gap(arm, POOLING)
+    metric = evidence.metrics["micro_f1"]
     if not gap:
         return ""
     if gap.direction < 0:
@@ -80,11 +83,12 @@ def transfer_verdict(evidence: Evidence) -> str:
     transfer, metric = evidence.config.study.transfer, evidence.metrics["micro_f1"]
     if not transfer:
         return ""
-    curves, percent = curve_arms(evidence.config, transfer), min(transfer.percents)
-    layers = evidence.config.model.LAYERS
+    curves = curve_arms(evidence.config, transfer)
+    percent = min(transfer.percents)
+    layers = evidence.config.spec.layers
     arm = curves[f"transfer-{max(transfer.layers or layers, key=layers.index)}"][percent]
     what = f"with {percent}% of its training cases, {transfer.target}"
-    if gap := evidence.gap(arm, curves.get("no-transfer", {}).get(percent, ""), transfer.target):
+    if gap := evidence.gap(arm, curves.get(NO_TRANSFER, {}).get(percent, ""), transfer.target):
         verdict = ("had no clear gain", "gained", "lost")[gap.direction]
         return (
             f"{what} {verdict} by starting from the model of {transfer.source} "

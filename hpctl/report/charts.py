@@ -54,7 +54,8 @@ def legend(canvas: Canvas, arms: Iterable[str], line: bool = False, marker: bool
         for arm in arms
     ]
     rows = -(-len(keys) // _LEGEND_COLUMNS)
-    columns, length = -(-len(keys) // rows), 1.8 if line else 0.8
+    columns = -(-len(keys) // rows)
+    length = 1.8 if line else 0.8
     canvas.legend(handles=keys, loc="outside upper center", ncols=columns, handlelength=length)
 
 
@@ -74,7 +75,8 @@ def _arms_a_row(marks: Marks) -> int:
 def _draw_marks(chart: Axes, marks: Marks) -> None:
     step = min(0.8 / len(marks), 0.22) if _arms_a_row(marks) > 1 else 0
     for number, (arm, row) in enumerate(marks.items()):
-        shift, (colour, marker) = (number - (len(marks) - 1) / 2) * step, look(arm)
+        shift = (number - (len(marks) - 1) / 2) * step
+        (colour, marker) = look(arm)
         placed = [(k + shift, mark) for k, mark in enumerate(row) if mark is not None]
         spans = [(y, mark.low, mark.high) for y, mark in placed if isinstance(mark, Estimate)]
         if spans:
@@ -90,7 +92,8 @@ def _write_values(chart: Axes, marks: Marks) -> None:
     for row in marks.values():
         for k, mark in enumerate(row):
             if isinstance(mark, Estimate):
-                weight, place = "bold" if mark.direction else None, chart.get_yaxis_transform()
+                weight = "bold" if mark.direction else None
+                place = chart.get_yaxis_transform()
                 chart.text(1.02, k, f"{mark.point}  ", transform=place, va="center", weight=weight)
 
 
@@ -144,7 +147,8 @@ def stacked_bars(
     parts: Mapping[str, Sequence[float]],
     colours: Sequence[str],
 ) -> Axes:
-    chart, starts = canvas.add_subplot(), [0.0] * len(rows)
+    chart = canvas.add_subplot()
+    starts = [0.0] * len(rows)
     name_rows(chart, rows)
     for (name, sizes), colour in zip(parts.items(), colours, strict=False):
         chart.barh(range(len(rows)), sizes, 0.68, starts, color=colour, label=name)

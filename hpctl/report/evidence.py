@@ -12,13 +12,15 @@ from hpctl.config.schema import Config
 from hpctl.config.section import MEAN, POOLED
 from hpctl.evaluation.mistakes import Confusion, Cut, GroupScore
 from hpctl.evaluation.results import Difference, Result
+from hpctl.federation.routes import Route
 from hpctl.privacy.findings import Finding
 from hpctl.report.blocks import Estimate
-from hpctl.strategies.routes import Route
 
 # The arms in which registries collaborate. The first that ran is the headline, whatever it scored.
 _COLLABORATIVE = (
     "cyclic-public",
+    "private-sum",
+    "private-ring",
     "cyclic-fixed",
     "acyclic-public",
     "acyclic-fixed",
@@ -32,8 +34,8 @@ ALONE, POOLING = "single", "centralized"
 Row = Mapping[str, Any]
 
 
-def headline_arm(arms: Sequence[str]) -> str | None:
-    ran = {arm.removeprefix("ring-"): arm for arm in arms}
+def headline_arm(routes: Mapping[str, Route]) -> str | None:
+    ran = {route.arm.name: name for name, route in routes.items()}
     return next((ran[arm] for arm in _COLLABORATIVE if arm in ran), None)
 
 
@@ -70,6 +72,7 @@ class Evidence:
     results: Sequence[Result]
     differences: Sequence[Difference]
     spread: Sequence[Row] = ()
+    at_limit: Sequence[str] = ()  # the arms that trained for train.max_epochs somewhere
     trace: Sequence[Row] = ()
     validation: Sequence[Row] = ()
     times: Sequence[Row] = ()
@@ -86,7 +89,7 @@ class Evidence:
 
     @property
     def headline(self) -> str | None:
-        return headline_arm(self.arms)
+        return headline_arm(self.routes)
 
     @property
     def key_arms(self) -> list[str]:
@@ -97,7 +100,7 @@ class Evidence:
     @property
     def by_hand_off(self) -> bool:
         """Whether this is one registry's view of a ring by files."""
-        return any(arm.startswith("ring-") for arm in self.arms)
+        return any(route.by_file for route in self.routes.values())
 
     @property
     def everywhere(self) -> str:
@@ -105,7 +108,7 @@ class Evidence:
 
     @property
     def is_classifier(self) -> bool:
-        return bool(self.config.data.tasks)
+        return self.config.classifies
 
     @property
     def overall(self) -> str:

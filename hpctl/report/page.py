@@ -22,14 +22,21 @@ from hpctl.version import __version__
 
 FIGURES, TABLES = "figures", "tables"
 QUESTIONS = {
+    "budget": "What is proved about each patient's part in it?",
     "marking": "Is it marked as holding patient data?",
     "provenance": "Does every word come from a public source?",
     "identifiers": "Is any word a patient's name or number?",
     "names": "Which words are also common names?",
+    "subwords": "Could its pretrained encoder hold a patient's name or number?",
     "changed rows": "Do the changes made here show that a rare word occurs here?",
     "labels": "Does a label offered here point to a handful of patients?",
     "membership": "Can someone with a patient's report tell that it was trained on?",
 }
+
+
+def question_of(check: str) -> str:
+    """A check of a bundle inside the bundle has that one's name before it."""
+    return QUESTIONS[check.rpartition(": ")[2]]
 
 
 def _with_code(text: str) -> Markup:
@@ -57,7 +64,7 @@ def _templates() -> Environment:
         table=lambda block: isinstance(block, Table),
         estimate=lambda cell: isinstance(cell, Estimate),
     )
-    templates.globals.update(version=__version__, colours=COLOURS, questions=QUESTIONS)
+    templates.globals.update(version=__version__, colours=COLOURS, question_of=question_of)
     return templates
 
 

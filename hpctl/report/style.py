@@ -5,6 +5,8 @@ from __future__ import annotations
 import unicodedata
 from typing import Any, NamedTuple
 
+from hpctl.config.arms import name_by_file
+
 INK, MUTED, RULE = "#1c2430", "#5b6675", "#e2e6eb"
 # For what is not an arm, from dark to light.
 NEUTRALS = ("#3d4f66", "#8496ad", "#bcc7d5", "#e6eaf0")
@@ -64,6 +66,8 @@ _LOOKS = {
     "cyclic-public": Look("#0072b2", "D"),
     "cyclic-fixed": Look("#332288", "d"),
     "fedavg": Look("#009e73", "p"),
+    "private-ring": Look("#44aa99", "h"),
+    "private-sum": Look("#117733", "H"),
     "centralized": Look("#000000", "X"),
     "tfidf-svm": Look("#999933", ">"),
     "dictionary": Look("#ddcc77", "h"),
@@ -81,11 +85,12 @@ _LOOKS = {
     "transfer-crf": Look("#440154", "D"),
     "transfer-heads": Look("#440154", "D"),
 }
-COLOURS = {name: each.colour for arm, each in _LOOKS.items() for name in (arm, f"ring-{arm}")}
+_LOOKS |= {name_by_file(arm): each for arm, each in _LOOKS.items()}
+COLOURS = {arm: each.colour for arm, each in _LOOKS.items()}
 
 
 def look(arm: str) -> Look:
-    return _LOOKS.get(arm.removeprefix("ring-"), Look(NEUTRALS[0], "o"))
+    return _LOOKS.get(arm, Look(NEUTRALS[0], "o"))
 
 
 def _breadth(text: str) -> float:

@@ -38,7 +38,10 @@ def suppressed(evidence: Evidence, thin: Collection[tuple[str, ...]]) -> Evidenc
             return []
         return [row for row in rows if row["registry"] not in small]
 
-    sampled = -(-evidence.config.study.traced_reports // len(evidence.holdings))
+    sampled = -(
+        -evidence.config.study.traced_reports
+        // max(1, len({row["registry"] for row in evidence.trace}))
+    )
     unaudited = small_in("train") | small_in("val", "test")
     return replace(
         evidence,

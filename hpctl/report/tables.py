@@ -10,9 +10,9 @@ from hpctl.config.section import MEAN, POOLED
 from hpctl.evaluation.kappa import Kappa
 from hpctl.evaluation.results import Difference, Result
 from hpctl.evaluation.tally import ANSWERS, AUTOCODING
+from hpctl.federation.routes import curve_arms, source_arm
 from hpctl.report.blocks import Table
 from hpctl.report.evidence import Row
-from hpctl.strategies.routes import curve_arms, source_arm
 
 _F1 = ("micro_f1", "macro_f1")
 
@@ -60,7 +60,18 @@ def _against_first(differences: Sequence[Difference], first: str, task: str) -> 
     return Table(f"Difference from {first}, and whether each test finds one", header, rows)
 
 
-def summary_tables(results: Sequence[Result], differences: Sequence[Difference]) -> list[Table]:
+def _autocoding_by_registry(results: Sequence[Result]) -> list[Table]:
+    """For the first task that is autocoded. The page has the others."""
+    accuracies = [each for each in results if each.metric == AUTOCODING[1]]
+    task = accuracies[0].task if accuracies else ""
+    entries = ((each.arm, each.registry, _short(each)) for each in accuracies if each.task == task)
+    table = _pivot(f"Accuracy of autocoded {task}, by registry", "arm", entries)
+    return [table] if len({each.registry for each in results} - {POOLED}) > 1 else []
+
+
+def summary_tables(
+    results: Sequence[Result], differences: Sequence[Difference], where: str = "all registries"
+) -> list[Table]:
     overall = _overall(results)
     shown, name = (_F1, "Micro/macro F1") if overall == MEAN else (_F1[:1], "Span F1")
     over = "mean over tasks" if overall == MEAN else "all span types"
@@ -83,7 +94,7 @@ def summary_tables(results: Sequence[Result], differences: Sequence[Difference])
         [each for each in pooled if each.metric in kind] for kind in (ANSWERS, AUTOCODING)
     )
     tables = [
-        by_arm(f"{name} by task, all registries", "task", _short, by_task),
+        by_arm(f"{name} by task, {where}", "task", _short, by_task),
         by_arm(f"{name} by registry, {over}", "registry", _short, by_registry),
         by_arm(
             "Share of recorded values answered / share of answers that agree",
@@ -91,9 +102,10 @@ def summary_tables(results: Sequence[Result], differences: Sequence[Difference])
             _short,
             answers,
         ),
-        by_arm("Share autocoded / its accuracy, all registries", "task", _short, autocoded),
+        by_arm(f"Share autocoded / its accuracy, {where}", "task", _short, autocoded),
+        *_autocoding_by_registry(results),
         by_arm(
-            f"All registries, {over}, with 95% intervals",
+            f"{where[0].upper()}{where[1:]}, {over}, with 95% intervals",
             "metric",
             _with_interval,
             (each for each in pooled if each.task == overall),
@@ -104,7 +116,8 @@ def summary_tables(results: Sequence[Result], differences: Sequence[Difference])
 
 
 def _experiment_tables(config: Config, results: Sequence[Result]) -> list[Table]:
-    overall, transfer = _overall(results), config.study.transfer
+    overall = _overall(results)
+    transfer = config.study.transfer
     scores = {
         (each.arm, each.registry): each
         for each in results
@@ -166,9 +179,12 @@ def study_tables(
     spread: Sequence[Row],
 ) -> list[Table]:
     """``arms`` are those that belong to no experiment."""
+    # By hand-off a registry scores only its own reports, though the ring has others.
+    registries = {each.registry for each in results} - {POOLED}
     summary = summary_tables(
         [each for each in results if each.arm in arms],
         [each for each in differences if each.arm in arms],
+        f"at {min(registries)}" if len(registries) == 1 else "all registries",
     )
     overall = _overall(results)
     repeats = spread_table(spread, overall, {name: name for name in _F1[: 1 + (overall == MEAN)]})

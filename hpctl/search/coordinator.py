@@ -16,9 +16,9 @@ from optuna.trial import Trial, TrialState
 
 from hpctl.errors import UserError
 from hpctl.events import EventLog, say
+from hpctl.federation.share import PRUNED
 from hpctl.search.space import Params, Space
 from hpctl.storage import check_format, format_header, writing
-from hpctl.strategies.pilot import PRUNED
 from hpctl.streams import stream_key
 
 # A trial that takes its job down with it, as by exhausting a node's memory, must not do so forever.
@@ -159,15 +159,15 @@ class Coordinator:
         return "as_given" in trial.user_attrs or not trial.should_prune()
 
     def tell(self, number: int, value: float | None, failure: str | None) -> None:
-        trial, state, outcome = (
-            self._running.pop(number),
-            TrialState.COMPLETE,
-            f"scores {value or 0:.4f}",
-        )
+        trial = self._running.pop(number)
+        state = TrialState.COMPLETE
+        outcome = f"scores {value or 0:.4f}"
         if failure == PRUNED:
-            state, outcome = TrialState.PRUNED, "was pruned"
+            state = TrialState.PRUNED
+            outcome = "was pruned"
         elif failure:
-            state, outcome = TrialState.FAIL, f"failed: {failure}"
+            state = TrialState.FAIL
+            outcome = f"failed: {failure}"
             trial.set_user_attr("failure", failure)
         self._suspect = None if self._suspect == number else self._suspect
         self.study.tell(trial, value, state)

@@ -40,7 +40,8 @@ def _shown(value: object) -> str:
 
 
 def write_outputs(study: optuna.Study, space: Space, folder: Path) -> None:
-    metric, keys = space.settings.metric, list(space.distributions)
+    metric = space.settings.metric
+    keys = list(space.distributions)
     trials = study.get_trials(deepcopy=False)
     complete = [each for each in trials if each.state == TrialState.COMPLETE]
     ranked = sorted(complete, key=lambda each: each.value or 0, reverse=metric != "loss")
@@ -65,4 +66,6 @@ def write_outputs(study: optuna.Study, space: Space, folder: Path) -> None:
     title = f"The best of {len(trials):,} trials of {space.arm}, on validation"
     print_tables([Table(title, header, [list(map(_shown, row)) for row in shown])])
     print(f"\nThe leaderboard and plots are in {folder}.")
+    if space.is_private:
+        print("These scores have no noise, so no budget covers the choice of the best settings.")
     print(f"Train the best with: hpctl run {shlex.quote(str(folder / 'best.yaml'))}", flush=True)

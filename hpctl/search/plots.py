@@ -24,7 +24,8 @@ def write_plots(
         return list(scores), list(scores.values())
 
     def history(canvas: Any) -> None:
-        axes, (numbers, values) = canvas.subplots(), points(TrialState.COMPLETE)
+        axes = canvas.subplots()
+        (numbers, values) = points(TrialState.COMPLETE)
         best = list(accumulate(values, min if metric == "loss" else max))
         axes.plot(numbers, values, "o", color=_BLUE, label="finished")
         axes.plot(*points(TrialState.PRUNED), "x", color=MUTED, label="pruned, at its last epoch")

@@ -2,59 +2,67 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from optuna.distributions import distribution_to_json
 
+from hpctl.inputs import check_outputs
 from hpctl.parallel.allreduce import choose_backend
 from hpctl.parallel.group import Group, SharedError
-from hpctl.parallel.layout import deal_groups
+from hpctl.parallel.layout import Layout, deal_groups
+from hpctl.search.client import open_client
 from hpctl.search.coordinator import Coordinator
-from hpctl.search.line import open_line
+from hpctl.search.inputs import TrialInputs
 from hpctl.search.outputs import write_outputs
 from hpctl.search.space import Space
-from hpctl.search.team import Team
+from hpctl.search.trials import TrialRanks
 from hpctl.storage import value_digest
-from hpctl.study.context import Context, open_context
 from hpctl.study.features import cache_features
+from hpctl.study.opening import open_study
+from hpctl.study.plan import Plan
 
 
-def _own_team(context: Context, space: Space) -> Group:
-    """Ranks that are left over join teams."""
-    world, registries = context.world, len(context.layout.registries)
-    is_ring = world.size >= registries and not context.routes[space.arm].pooled
+def _own_ranks(world: Group, registries: int, space: Space) -> Group:
+    """The ranks that share trials with this one. Any that are left over join the others."""
+    is_ring = world.size >= registries and space.base.arms[0].route != "pooled"
     size = space.settings.ranks or (registries if is_ring else 1)
     if size > world.size:
         raise SharedError(
             f"search.ranks is {size}, and the job has only {world.size}. Add -n {size}."
         )
-    teams = deal_groups(world.size, world.size // size)
-    return world.split(next(team[0] for team in teams if world.rank in team))
+    groups = deal_groups(world.size, world.size // size)
+    return world.split(next(ranks[0] for ranks in groups if world.rank in ranks))
 
 
-def _name(context: Context, space: Space) -> str:
-    """Trials are comparable only within one of these."""
+def _name(plan: Plan, space: Space) -> str:
+    """The name of the journal's study. Trials are comparable only within one."""
     distributions = {key: distribution_to_json(each) for key, each in space.distributions.items()}
     settings = [space.settings.metric, space.settings.sampler == "grid"]
-    digest = value_digest([context.model_digest(space.arm), distributions, settings])
+    digest = value_digest([plan.model_digest(space.arm), distributions, settings])
     return f"{space.arm}-{digest[:12]}"
 
 
 def run_search(world: Group, path: Path, overrides: Mapping[str, object]) -> None:
     space = world.each(lambda: Space(path, overrides))
-    backend = choose_backend(world, space.base.train.allreduce, space.base.train.device)
-    with open_context(space.base, world) as context:
-        cache_features(context)
-        ranks, journal = _own_team(context, space), context.folder.search / "journal.log"
-        name = _name(context, space)
+    backend = choose_backend(world, space.base.allreduce, space.base.train.device)
+    with open_study(space.base, world) as (plan, corpus, workers, folder):
+        world.from_leader(lambda: check_outputs(folder.search))
+        cache_features(plan, corpus, workers, folder)
+        layout = Layout(_own_ranks(world, len(corpus.registries), space), corpus.registries)
+        own = replace(workers.within(layout, others_work=True), backend=backend)
+        inputs = TrialInputs(space.base, corpus, own, world.from_leader(secrets.token_hex))
+        journal = folder.search / "journal.log"
+        name = _name(plan, space)
         coordinator = world.each(
-            lambda: Coordinator(space, journal, name, context.log) if world.is_leader else None
+            lambda: Coordinator(space, journal, name, workers.log) if world.is_leader else None
         )
-        with context.watch.saving():
-            with open_line(world, coordinator) as line:
-                Team(context, ranks, space, line).work(backend)
-            world.each(lambda: line.call("close") if coordinator else None)
+        with workers.watch.saving():
+            with open_client(world, coordinator) as client:
+                TrialRanks(own, inputs, space, client).work()
+            world.each(lambda: client.call("close") if coordinator else None)
         world.each(
-            lambda: write_outputs(coordinator.study, space, journal.parent) if coordinator else None
+            lambda: write_outputs(coordinator.study, space, folder.search) if coordinator else None
         )

@@ -34,20 +34,6 @@ _FIXED = (
     "data.columns.split",
 )
 _SECTIONS = ("seed", "data", "vocabulary", "model", "train")
-_USUAL: dict[str, dict[str, Dimension]] = {
-    "mtcnn": {
-        "model.dropout": Dimension(low=0.2, high=0.7),
-        "model.filters": Dimension(low=100, high=400, step=50),
-        "train.batch_size": Dimension(choices=[16, 32, 64]),
-        "train.average_epochs": Dimension(low=0, high=4, step=0.5),
-        "train.optimizer.epsilon": Dimension(low=1e-7, high=1e-5, log=True),
-    },
-    "bilstm-crf": {
-        "model.dropout": Dimension(low=0.1, high=0.6),
-        "model.hidden_dim": Dimension(choices=[64, 128, 256]),
-        "train.optimizer.learning_rate": Dimension(low=3e-4, high=1e-2, log=True),
-    },
-}
 
 
 def _value_at(config: Config, key: str) -> Any:
@@ -70,19 +56,36 @@ def _grid_value(low: float, step: float, place: int) -> float:
 
 class Space:
     def __init__(self, path: Path, overrides: Mapping[str, object]) -> None:
-        self._path, self._tree = path, read_tree(path, overrides)
+        self._path = path
+        self._tree = read_tree(path, overrides)
         given = config_of(self._tree, path)
-        self.settings, arms = given.search, given.arms
+        self.settings = given.search
+        arms = [arm.name for arm in given.arms]
         ring = next((arm for arm in _RINGS if arm in arms), arms[0] if arms else "single")
         self.arm = self.settings.arm or ring
-        self._only = {"study": {"arms": [self.arm], "note": given.study.note}, "search": None}
+        self._only: dict[str, object] = {
+            "study": {"arms": [self.arm], "note": given.study.note},
+            "search": None,
+        }
+        if (
+            given.train.privacy
+            and self.arm in arms
+            and not given.arms[arms.index(self.arm)].travels
+        ):
+            self._only["train.privacy"] = None  # it binds no such arm
         try:
             self.base = self.config({})
         except UserError as error:
             raise UserError(str(error).replace("study.arms", "search.arm")) from None
-        if self.arm in given.model.BASELINES:
+        if self.base.arms[0].is_baseline:
             raise UserError(f"search.arm: {self.arm} has no settings to search. Choose another.")
-        dimensions = self.settings.space or _USUAL[given.model.name]
+        self.is_private = self.base.is_private(self.base.arms[0])
+        if self.is_private and not self.settings.space:
+            raise UserError(
+                f"Each trial of {self.arm} spends its budget again, so there are no usual keys to "
+                "search. Name some in search.space, such as train.privacy.clip_norm."
+            )
+        dimensions = self.settings.space or given.spec.search_space
         self.distributions = {
             key: self._distribution(key, each) for key, each in dimensions.items()
         }
@@ -100,16 +103,28 @@ class Space:
     def _typed(self, key: str, value: object) -> Any:
         """The value as the config holds it. Every end and choice is checked before any trial."""
         try:
-            return _value_at(self.config({key: _as_choice(value)}), key)
+            config = self.config({key: _as_choice(value)})
         except UserError as error:
             cause = str(error).removeprefix(f"{self._path}: ")
             raise UserError(f"{self._path}: search.space, at {key} = {value}: {cause}") from None
+        typed = _value_at(config, key)
+        if self.is_private and _value_at(config.for_arm(config.arms[0]), key) != typed:
+            raise UserError(
+                f"search.space: {key} changes nothing in {self.arm}, and each trial would spend "
+                "its budget again. Search keys under train.privacy."
+            )
+        return typed
 
     def _distribution(self, key: str, dimension: Dimension) -> BaseDistribution:
         if key.startswith(_FIXED) or key.partition(".")[0] not in _SECTIONS:
             raise UserError(
                 f"search.space: {key} cannot vary between trials. Search keys that decide a model, "
                 "under data, vocabulary, model or train, and leave the splits as they are."
+            )
+        if key == "vocabulary.min_label_cases" and self.settings.metric == "loss":
+            raise UserError(
+                f"search.space: {key} can leave labels out of a model, and those have no loss. "
+                "Set search.metric to micro_f1 or macro_f1."
             )
         if dimension.choices:
             choices = [_as_choice(self._typed(key, each)) for each in dimension.choices]

@@ -1,126 +1,41 @@
-"""Gathering, at a registry, the evidence that the audit's checks need."""
+"""Auditing a bundle at each registry of a study."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hpctl.config.load import load_config
-from hpctl.corpus.identifiers import folded
-from hpctl.corpus.reports import identifiers_by_case
-from hpctl.corpus.sources import sources_of
+from hpctl.data.corpus.reports import identifiers_by_registry
+from hpctl.data.shards.examples import Reports
+from hpctl.data.shards.prepared import Corpus
 from hpctl.errors import UserError, did_you_mean
 from hpctl.events import say
+from hpctl.federation.workers import Workers
+from hpctl.inference.calibration import CALIBRATION
+from hpctl.inputs import check_outputs, protecting
 from hpctl.models.base import Model
-from hpctl.models.bundle import MANIFEST, load_bundle, read_manifest, weights_digest
+from hpctl.models.bundle import MANIFEST, load_bundle, needs_factory, read_manifest, weights_digest
+from hpctl.models.registry import NOT_TRAINED
 from hpctl.parallel.group import Group
 from hpctl.privacy import lists
+from hpctl.privacy.auditor import Auditor, without_rows
+from hpctl.privacy.budget import check_budget, claimed_budget
 from hpctl.privacy.findings import Audit, Finding
-from hpctl.privacy.membership import case_losses, check_membership
+from hpctl.privacy.ledger import Ledger
 from hpctl.report.page import write_audit_page
-from hpctl.shards.examples import Reports
 from hpctl.storage import file_digest, folder_name, value_digest
-from hpctl.study.agreement import words_in
-from hpctl.study.context import Context, open_context
+from hpctl.study.dealing import dealt_identifiers
 from hpctl.study.features import cache_features
-from hpctl.text.public import admitted_by_rule, listed_words
+from hpctl.study.folder import RunFolder
+from hpctl.study.membership import attack_model
+from hpctl.study.opening import open_study
+from hpctl.study.plan import Plan
 
-
-class Auditor:
-    def __init__(self, context: Context, registry: str) -> None:
-        self._context, self._config, self._registry = context, context.config, registry
-        self._shards = context.shards_of(registry)
-        self._word_cases = self._shards.per_word("cases")
-
-    @cached_property
-    def _identifiers(self) -> set[str] | None:
-        """Read anew from the registry's files, since no run stores them. None if unknown."""
-        data = self._config.data
-        (source,) = (each for each in sources_of(data) if each.registry in (None, self._registry))
-        cases = identifiers_by_case(source, data).items()
-        found = {
-            word for (registry, _), words in cases if registry == self._registry for word in words
-        }
-        return found if found or data.identifiers == [] else None
-
-    def words(self, words: Sequence[str], from_elsewhere: Collection[str]) -> list[Finding]:
-        """``from_elsewhere`` are words that are known not to be there by this registry's doing."""
-        settings, identifiers = self._config.vocabulary, self._identifiers
-        listed = (
-            set(words).intersection(listed_words(settings.public)) if settings.public else set()
-        )
-        allowed = words_in(settings.allow)
-        public = {
-            word for word in words if word in listed or word in allowed or admitted_by_rule(word)
-        }
-        # The shards are masked, so these cases are those of other patients.
-        explained = {
-            word
-            for word in public
-            if self._word_cases[word] >= settings.min_cases or word in from_elsewhere
-        }
-        names = (
-            set().union(*map(words_in, self._config.audit.names))
-            if self._config.audit.names
-            else None
-        )
-        showable = {
-            word for word in public if identifiers is not None and folded(word) not in identifiers
-        }
-        return [
-            lists.check_provenance(words, listed, allowed, words_in(settings.deny)),
-            lists.check_identifiers(words, identifiers, explained),
-            lists.check_names(words, names, showable),
-        ]
-
-    def labels(self, offered: Mapping[str, Collection[str]], private: bool) -> Finding:
-        if private:
-            return Finding(
-                "labels", "pass", "The labels come from public code lists, and not from any case."
-            )
-        least = self._config.audit.min_label_cases or self._config.vocabulary.min_cases
-        return lists.check_labels(offered, self._context.problem.label_cases(self._shards), least)
-
-    def changed_rows(self, model: Model, before: Model, private: bool) -> Finding:
-        words, earlier = (
-            model.terms.vocabulary.words,
-            {word: row for row, word in enumerate(before.terms.vocabulary.words)},
-        )
-        rows, old = model.word_rows().cpu().numpy(), before.word_rows().cpu().numpy()
-        if rows.shape[1] != old.shape[1]:
-            raise UserError(
-                "The earlier model has other sizes than this one, so it cannot be what this "
-                "came from."
-            )
-        changed = [
-            word
-            for row, word in enumerate(words)
-            if row and (word not in earlier or (rows[row] != old[earlier[word]]).any())
-        ]
-        if private and len(changed) == len(words) - 1:
-            return Finding(
-                "changed rows",
-                "pass",
-                f"Noise changed all {len(changed):,} rows, so none stands out.",
-            )
-        return lists.check_changed_rows(
-            words[1:], changed, self._word_cases, self._config.vocabulary.min_cases
-        )
-
-    def membership(self, model: Model) -> Finding:
-        model.use_threads(self._context.threads(all_at_work=False))
-        members, *others = (
-            case_losses(
-                model, self._context.problem.examples(model, Reports([self._shards], split))
-            )
-            for split in ("train", "val", "test")
-        )
-        return check_membership(members, np.concatenate(others), self._config.audit)
+_CHECKS = 3  # goes up when findings change, so that no stored ones are shown
+_TRAINING_KEYS = {"privacy", "fine_tuned", "min_cases", "masked", "vocabulary", "min_label_cases"}
 
 
 def _rows_by_manifest(by_rule: bool, least: int) -> Finding:
@@ -135,25 +50,34 @@ def _rows_by_manifest(by_rule: bool, least: int) -> Finding:
     return Finding("changed rows", "fail", found, cure)
 
 
-def _on_its_own_reports(context: Context, bundle: Path, membership: Finding) -> Finding:
+def _on_its_own_reports(
+    corpus: Corpus, folder: RunFolder, bundle: Path, membership: Finding
+) -> Finding:
     """The attack means nothing unless the config's training cases are those of the model."""
-    reports = context.folder.noted(weights_digest(bundle))
-    if reports == context.prepared.digest or membership.status == "fail":
+    reports = folder.noted(weights_digest(bundle))
+    if reports == corpus.digest or membership.status == "fail":
         return membership
     if reports:
         found = "The config's reports or splits are not those that it was trained on."
         return Finding(membership.check, "fail", found, "Audit it with the config that trained it.")
-    cure = (
-        f"It was not trained in {context.folder.root}, so check that these are its reports "
-        "and splits."
-    )
+    cure = f"It was not trained in {folder.root}, so check that these are its reports and splits."
     return replace(membership, status="review", cure=cure)
 
 
-def _audit_at(context: Context, registry: str, bundle: Path, before: Model | None) -> list[Finding]:
-    manifest, model, config = read_manifest(bundle), load_bundle(bundle), context.config
+def _checks_at(
+    plan: Plan,
+    corpus: Corpus,
+    registry: str,
+    identifiers: set[str],
+    bundle: Path,
+    model: Model,
+    before: Model | None,
+) -> list[Finding]:
+    """All but the membership attack."""
+    config, manifest = plan.config, read_manifest(bundle)
     training, words = manifest["training"], model.terms.vocabulary.words[1:]
-    cases = context.problem.label_cases(context.shards_of(registry))
+    auditor = Auditor(config, corpus.shards(registry), identifiers)
+    cases = auditor.label_cases
     if list(model.terms.labels) != list(cases):
         raise UserError(
             f"{bundle} is for another model or other tasks. Give the config that trained it."
@@ -169,45 +93,107 @@ def _audit_at(context: Context, registry: str, bundle: Path, before: Model | Non
         task: [label for label in labels if cases[task][label] >= training["min_label_cases"]]
         for task, labels in model.terms.labels.items()
     }
-    auditor = Auditor(context, registry)
-    return [
+    if before:
+        rows = auditor.changed_rows(model, before, private)
+    else:
+        rows = without_rows(model) or _rows_by_manifest(by_rule or not words, least)
+    findings = [
         lists.check_marking(manifest["holds_patient_data"]),
-        *auditor.words(words, set(elsewhere)),
-        auditor.changed_rows(model, before, private)
-        if before
-        else _rows_by_manifest(by_rule or not words, least),
+        *auditor.words(words, set(elsewhere), training["vocabulary"] == "fixed"),
+        *auditor.subwords(model.subwords()),
+        rows,
         auditor.labels(offered, private),
-        _on_its_own_reports(context, bundle, auditor.membership(model)),
     ]
+    if private:
+        is_calibrated = (bundle / CALIBRATION).exists()
+        trained_on = len(set(Reports([corpus.shards(registry)], "train").column("cases")))
+        ledger = Ledger(config, registry)
+        findings.insert(0, check_budget(training, is_calibrated, ledger, trained_on))
+    return findings
 
 
-def _subject(bundle: Path) -> str:
+def _load(plan: Plan, bundle: Path) -> Model:
+    return load_bundle(bundle, plan.config.model.supplied_code if needs_factory(bundle) else None)
+
+
+def audit_at(
+    plan: Plan,
+    corpus: Corpus,
+    workers: Workers,
+    folder: RunFolder,
+    identifiers: Mapping[str, set[str]],
+    bundle: Path,
+    before: Path | None = None,
+    with_references: bool = True,
+) -> dict[str, list[Finding]]:
+    """For each registry whose identifiers are given. The references learn from all their cases."""
+    registries = list(identifiers)
+    manifest = read_manifest(bundle)
+    model = _load(plan, bundle).to(workers.device)
+    if model.spec.name in NOT_TRAINED:
+        return {name: [lists.check_marking(True)] for name in registries}
+    if not manifest["training"].keys() >= _TRAINING_KEYS:
+        raise UserError(f"{bundle / MANIFEST} does not say how the model was trained. Restore it.")
+    if not plan.encoder.serves(model.spec.encoder(model.settings, None)):
+        raise UserError(f"{bundle} reads text in another way. Give the config that trained it.")
+    earlier = _load(plan, before) if before else None
+    checks = {
+        name: _checks_at(plan, corpus, name, words, bundle, model, earlier)
+        for name, words in identifiers.items()
+    }
+    budget = claimed_budget(manifest["training"])
+    attacks = attack_model(
+        plan, corpus, workers, folder, model, registries, budget, with_references
+    )
+    findings = {
+        name: [*checks.get(name, []), _on_its_own_reports(corpus, folder, bundle, found)]
+        for name, found in attacks.items()
+    }
+    # A bundle inside it leaves with it, and its references would hide what that one learnt.
+    for key, inner in model.attachments().items():
+        if (inner / MANIFEST).exists():
+            own = audit_at(plan, corpus, workers, folder, identifiers, inner, None, with_references)
+            for name, found in own.items():
+                findings[name] += [replace(each, check=f"{key}: {each.check}") for each in found]
+    return findings
+
+
+def subject_of(bundle: Path) -> str:
     return f"{bundle}, whose weights have SHA-256 {weights_digest(bundle)}"
 
 
-def audit_digest(context: Context, arm: str) -> str:
+def audit_digest(plan: Plan, folder: RunFolder, arm: str) -> str:
     """Of all that decides the findings on an arm's shared model."""
-    config, bundle = context.config, context.folder.model(arm)
+    config, bundle = plan.config, folder.model(arm)
     files = [bundle / MANIFEST, *config.audit.names]
     return value_digest(
         [
-            context.model_digest(arm),
+            [plan.model_digest(arm), _CHECKS],
             [path.exists() and file_digest(path) for path in files],
             config.audit.model_dump(mode="json", exclude={"names"}),
-            [config.data.identifiers, config.vocabulary.min_cases, context.list_digests],
+            [config.data.identifiers, config.vocabulary.min_cases, plan.list_digests],
         ]
     )
 
 
-def audit_arm(context: Context, arm: str) -> dict[str, list[Finding]]:
-    """Each registry audits the arm's shared model at home. One that cannot gives no findings."""
-    folder, world, layout = context.folder, context.world, context.layout
-    bundle, page = folder.model(arm), folder.root / "audits" / f"{folder_name(arm)}.html"
-    digest = world.from_leader(lambda: audit_digest(context, arm))
+def audit_arm(
+    plan: Plan, corpus: Corpus, workers: Workers, folder: RunFolder, arm: str
+) -> dict[str, list[Finding]]:
+    """Each registry audits the arm's shared model at home. One that cannot gives no findings.
 
-    def attempt(registry: str) -> list[dict[str, Any]]:
+    Only the leader is sure to get them.
+    """
+    world, layout = workers.world, workers.layout
+    bundle, page = folder.model(arm), folder.audits / f"{folder_name(arm)}.html"
+    digest = world.from_leader(lambda: audit_digest(plan, folder, arm))
+    is_quick = bool(plan.routes[arm].arm.noise)  # to train references for
+
+    def attempt(registry: str, dealt: Mapping[str, set[str]]) -> list[dict[str, Any]]:
         try:
-            return [asdict(each) for each in _audit_at(context, registry, bundle, None)]
+            words = dealt or identifiers_by_registry(plan.config.data, [registry])
+            own = {registry: words[registry]}
+            found = audit_at(plan, corpus, workers, folder, own, bundle, None, is_quick)
+            return list(map(asdict, found[registry]))
         except Exception as error:  # whatever it is, it must not cost a finished study its report
             why = error if isinstance(error, UserError) else type(error).__name__
             say(f"{arm} could not be audited at {registry}: {why}")
@@ -221,13 +207,14 @@ def audit_arm(context: Context, arm: str) -> dict[str, list[Finding]]:
     else:
         if world.is_leader:
             say(f"{arm}: auditing it at each registry, for the report")
-        own = layout.own if layout.group.is_leader else []
-        shares = world.gather({name: attempt(name) for name in own})
+        dealt = dealt_identifiers(plan.config.data, layout)
+        led = layout.own if layout.group.is_leader else []
+        shares = world.collect({name: attempt(name, dealt) for name in led})
         found = dict(sorted(entry for share in shares for entry in share.items()))
     findings = {name: [Finding(**each) for each in told] for name, told in found.items()}
 
     def keep() -> None:
-        write_audit_page(page, Audit(_subject(bundle), findings))
+        write_audit_page(page, Audit(subject_of(bundle), findings))
         folder.stamp(page, digest, findings=found)
 
     if not stored:
@@ -244,27 +231,18 @@ def audit_bundle(
     out: Path | None,
 ) -> tuple[Audit, Path]:
     """Audit for one registry of the config, or for each. Returns the findings and their page."""
-    subject = _subject(bundle)
-    with open_context(load_config(config, overrides), Group()) as context:
-        registries = context.layout.registries
+    subject = subject_of(bundle)
+    with open_study(load_config(config, overrides), Group()) as (plan, corpus, workers, folder):
+        with protecting(*folder.own_paths(), folder.ring):
+            check_outputs(out)
+        registries = workers.layout.registries
         if registry and registry not in registries:
             raise UserError(
                 f"--registry: '{registry}' is not in the data.{did_you_mean(registry, registries)}"
             )
-        cache_features(context)
-        earlier = load_bundle(before) if before else None
-        audit = Audit(
-            subject,
-            {
-                name: _audit_at(context, name, bundle, earlier)
-                for name in ([registry] if registry else registries)
-            },
-        )
-        page = (
-            out
-            or context.folder.root
-            / "audits"
-            / f"{bundle.resolve().name}-{weights_digest(bundle)[:8]}.html"
-        )
+        cache_features(plan, corpus, workers, folder)
+        words = identifiers_by_registry(plan.config.data, [registry] if registry else registries)
+        audit = Audit(subject, audit_at(plan, corpus, workers, folder, words, bundle, before))
+        page = out or folder.audits / f"{bundle.resolve().name}-{weights_digest(bundle)[:8]}.html"
         write_audit_page(page, audit)
     return audit, page

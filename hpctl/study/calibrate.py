@@ -2,84 +2,114 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hpctl.data.shards.examples import Reports
+from hpctl.data.shards.prepared import Corpus
 from hpctl.events import say
-from hpctl.models.bundle import MANIFEST, weights_digest
-from hpctl.predicting import load_predictor
-from hpctl.predicting.calibration import CALIBRATION, write_calibration
-from hpctl.shards.examples import Reports
-from hpctl.storage import value_digest
-from hpctl.study.context import Context
+from hpctl.federation.routes import Route
+from hpctl.federation.workers import Workers
+from hpctl.inference.calibration import CALIBRATION, write_calibration
+from hpctl.inference.loading import load_predictor
+from hpctl.models.bundle import weights_digest
+from hpctl.storage import link_or_copy, writing
+from hpctl.study.folder import RunFolder
+from hpctl.study.plan import Plan
 from hpctl.study.train import bundle_folder
 
 
-def calibration_digest(context: Context, arm: str) -> str:
-    return value_digest([context.model_digest(arm), context.problem.calibration_inputs()])
+def serving_bundle(plan: Plan, folder: RunFolder, arm: str, registry: str) -> Path:
+    """The calibrated bundle that answers at a registry.
+
+    No budget has paid for a calibration, so each registry makes its own for a private model, in a
+    copy that stays at home. One that is older than this rule has its own.
+    """
+    route = plan.routes[arm]
+    if route.is_private and not (folder.model(arm) / CALIBRATION).exists():
+        return folder.calibrated(arm, registry)
+    return bundle_folder(folder.model(arm), route, registry)
 
 
-def is_calibrated(context: Context, arm: str) -> bool:
+def _calibrated_at(route: Route, corpus: Corpus) -> list[str]:
+    return [name for name in corpus.registries if route.pooled or name in route.members]
+
+
+def is_calibrated(plan: Plan, corpus: Corpus, folder: RunFolder, arm: str) -> bool:
     """Whether the arm's bundles, which must be current, need no more work."""
-    if context.problem.calibration_inputs() is None or context.routes[arm].baseline:
+    if plan.held_out.calibration_inputs() is None or plan.routes[arm].baseline:
         return True
-    output = context.folder.model(arm)
-    whole = all(path.with_name(CALIBRATION).exists() for path in output.glob(f"**/{MANIFEST}"))
-    return whole and context.folder.details(output).get("calibration") == calibration_digest(
-        context, arm
+    output = folder.model(arm)
+    route = plan.routes[arm]
+    whole = all(
+        (serving_bundle(plan, folder, arm, name) / CALIBRATION).exists()
+        for name in _calibrated_at(route, corpus)
     )
+    return whole and folder.details(output).get("calibration") == plan.calibration_digest(arm)
 
 
-def calibrate_arm(context: Context, arm: str) -> None:
-    folder, world, layout, route = (
-        context.folder,
-        context.world,
-        context.layout,
-        context.routes[arm],
-    )
-    if world.from_leader(lambda: is_calibrated(context, arm)):
+def calibrate_arm(
+    plan: Plan, corpus: Corpus, workers: Workers, folder: RunFolder, arm: str
+) -> None:
+    world, layout, route = workers.world, workers.layout, plan.routes[arm]
+    if world.from_leader(lambda: is_calibrated(plan, corpus, folder, arm)):
         return
     # Until all of the arm's bundles are done, none may pass for current.
-    world.from_leader(lambda: folder.stamp(folder.model(arm), context.model_digest(arm)))
-    registries = [route.home] if route.home else layout.registries
+    world.from_leader(lambda: folder.stamp(folder.model(arm), plan.model_digest(arm)))
+    registries = _calibrated_at(route, corpus)
+    is_pooled = route.shared_model and not route.is_private
+
+    def copy_home() -> None:
+        (folder.model(arm) / CALIBRATION).unlink(missing_ok=True)
+        for name in registries:
+            copy = folder.calibrated(arm, name)
+            with writing(copy):
+                shutil.rmtree(copy, ignore_errors=True)
+                shutil.copytree(folder.model(arm), copy, copy_function=link_or_copy)
+
+    if route.is_private:
+        world.from_leader(copy_home)
     bundles = {
-        name: bundle_folder(folder.model(arm), route, name)
-        for name in registries
-        if name in layout.own
+        name: serving_bundle(plan, folder, arm, name) for name in registries if name in layout.own
     }
-    threads = context.threads(all_at_work=True)
+    threads = workers.threads(True)
     loaded = world.each(
         lambda: {
-            path: load_predictor(path, context.device, threads, calibrated=False)
+            path: load_predictor(
+                path, workers.device, threads, plan.factory_for(route), calibrated=False
+            )
             for path in set(bundles.values())
         }
     )
     held = {
-        name: (loaded[path], Reports([context.shards_of(name)], "val"))
+        name: (loaded[path], Reports([corpus.shards(name)], "val"))
         for name, path in bundles.items()
     }
 
     def pool(own: Mapping[str, NDArray[Any]]) -> Mapping[str, NDArray[Any]]:
-        if not route.shared_model:
+        if not is_pooled:
             return own
         told = {name: figures.tolist() for name, figures in own.items() if layout.group.is_leader}
-        figures = {name: each for share in world.gather(told) for name, each in share.items()}
-        return dict.fromkeys(own, np.sum([figures[name] for name in registries], axis=0))
+        figures = {name: each for share in world.collect(told) for name, each in share.items()}
+        total = world.from_leader(lambda: np.sum([figures[k] for k in registries], axis=0).tolist())
+        return dict.fromkeys(own, np.array(total))
 
     lines = []
-    for name, calibration in context.problem.calibrate(held, layout.group, pool).items():
-        if layout.group.is_leader and (name == registries[0] or not route.shared_model):
+    for name, calibration in plan.held_out.calibrate(held, layout.group, pool).items():
+        if layout.group.is_leader and (name == registries[0] or not is_pooled):
             write_calibration(bundles[name], calibration, weights_digest(bundles[name]))
-            lines.append(calibration.summary(arm if route.shared_model else f"{arm} at {name}"))
+            lines.append(calibration.summary(arm if is_pooled else f"{arm} at {name}"))
     lines = [line for share in world.gather(lines) for line in share]
     if world.is_leader:
         folder.stamp(
             folder.model(arm),
-            context.model_digest(arm),
-            calibration=calibration_digest(context, arm),
+            plan.model_digest(arm),
+            calibration=plan.calibration_digest(arm),
         )
         for line in lines:
             say(line)

@@ -6,8 +6,10 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from hpctl.events import say
+from hpctl.federation.agreement import Agreement
 from hpctl.storage import write_csv
-from hpctl.study.context import Context
+from hpctl.study.folder import RunFolder
+from hpctl.study.plan import Plan
 
 
 class Coverage(NamedTuple):
@@ -23,28 +25,33 @@ def _share(tokens: Mapping[str, int], words: Container[str]) -> float:
     return sum(n for word, n in tokens.items() if word in words) / max(1, sum(tokens.values()))
 
 
-def report_coverage(context: Context) -> None:
+def report_coverage(plan: Plan, of_study: Agreement, folder: RunFolder) -> None:
+    layout = of_study.layout
     rows = []
-    for kind in dict.fromkeys(
-        route.vocabulary for route in context.routes.values() if not route.tested_at
-    ):
-        vocabularies = context.agreement.vocabularies(kind)
+    arms = [
+        route.arm
+        for route in plan.routes.values()
+        if not (route.tested_at or route.joins or route.newcomer)
+    ]
+    for kind, arm in {arm.vocabulary: arm for arm in arms}.items():
+        agreement = of_study.for_arm(arm)
+        vocabularies = agreement.vocabularies(kind)
         own = []
-        for name in context.layout.own if context.layout.group.is_leader else []:
+        for name in layout.own if layout.group.is_leader else []:
             train, val = (
-                context.shards_of(name).per_word("tokens", split) for split in ("train", "val")
+                agreement.shards_of(name).per_word("tokens", split) for split in ("train", "val")
             )
             words = set(vocabularies[name].words[1:])
-            allowed = context.agreement.trainable_words(kind, name)
+            allowed = agreement.trainable_words(kind, name)
             trained = (words if allowed is None else words & allowed) & train.keys()
             own.append(
                 [kind, name, len(words), len(trained), _share(train, trained), _share(val, words)]
             )
-        found = sorted(Coverage(*row) for share in context.world.gather(own) for row in share)
+        found = sorted(Coverage(*row) for share in layout.world.gather(own) for row in share)
         rows += found
-        if context.world.is_leader:
+        if layout.world.is_leader:
             shares = ", ".join(f"{row.registry} {row.train_token_share:.1%}" for row in found)
             size = "" if kind == "own" else f" of {found[0].words:,} words"
             say(f"The {kind} vocabulary{size} covers training tokens: {shares}")
-    if context.world.is_leader:
-        write_csv(context.folder.coverage, Coverage._fields, rows)
+    if layout.world.is_leader:
+        write_csv(folder.coverage, Coverage._fields, rows)

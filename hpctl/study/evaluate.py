@@ -4,121 +4,129 @@ from __future__ import annotations
 
 import glob
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import cast
 
-from hpctl.evaluation.bootstrap import Bootstrap
-from hpctl.evaluation.results import Difference, Result, score_arms
+from hpctl.config.digests import FIRST_VALUES, for_digest
+from hpctl.config.schema import MacroInterval
+from hpctl.data.shards.examples import Reports
+from hpctl.data.shards.prepared import Corpus
+from hpctl.evaluation.predictions import read_by_leader
+from hpctl.evaluation.results import Difference, Result, Scoring
 from hpctl.evaluation.spread import Spread, spreads
+from hpctl.federation.routes import families
+from hpctl.federation.workers import Workers
+from hpctl.inference.held_out.base import Row
+from hpctl.inference.loading import load_predictor
 from hpctl.parallel.group import Group, SharedError
-from hpctl.predicting import load_predictor
-from hpctl.problems.base import Row
-from hpctl.shards.examples import Reports
 from hpctl.storage import atomic, value_digest, write_csv, write_rows, writing
-from hpctl.strategies.routes import families
-from hpctl.study.calibrate import calibration_digest, is_calibrated
-from hpctl.study.context import Context
-from hpctl.study.train import bundle_folder
+from hpctl.study.calibrate import is_calibrated, serving_bundle
+from hpctl.study.folder import RunFolder
+from hpctl.study.plan import Plan
 
 
-def _tested_at(context: Context, arm: str) -> list[str]:
-    names = context.routes[arm].tested_at or context.layout.registries
-    return [name for name in sorted(names) if context.prepared.census[name]["kept"]["test"]]
+def _tested_at(plan: Plan, corpus: Corpus, arm: str) -> list[str]:
+    names = plan.routes[arm].tested_at or corpus.registries
+    return [name for name in sorted(names) if corpus.census[name]["kept"]["test"]]
 
 
-def _tables(context: Context, arm: str) -> dict[str, Path]:
-    return {kind: context.folder.table(kind, arm) for kind in context.problem.tables()}
+def _tables(plan: Plan, folder: RunFolder, arm: str) -> dict[str, Path]:
+    return {kind: folder.table(kind, arm) for kind in plan.held_out.tables()}
 
 
-def _predictions_digest(context: Context, arm: str) -> str:
-    return value_digest([calibration_digest(context, arm), _tested_at(context, arm)])
+def _predictions_digest(plan: Plan, corpus: Corpus, arm: str) -> str:
+    return value_digest([plan.calibration_digest(arm), _tested_at(plan, corpus, arm)])
 
 
-def _part(context: Context, table: Path, registry: str, rank: int) -> Path:
-    return table.with_name(
-        f"{table.name}.{context.layout.registries.index(registry)}.{rank}.partial"
-    )
+def _part(corpus: Corpus, table: Path, registry: str, rank: int) -> Path:
+    return table.with_name(f"{table.name}.{corpus.registries.index(registry)}.{rank}.partial")
 
 
-def _writers(context: Context, arm: str, registry: str) -> Sequence[int]:
+def _writers(plan: Plan, workers: Workers, arm: str, registry: str) -> Sequence[int]:
     """The ranks that predict for a registry. A baseline is fitted on one, so they take turns."""
-    route, layout = context.routes[arm], context.layout
+    route, layout = plan.routes[arm], workers.layout
     if not route.baseline:
         return layout.ranks_of[registry]
     ranks = range(layout.world.size) if route.pooled else layout.ranks_of[registry]
-    return [ranks[list(context.routes).index(arm) % len(ranks)]]
+    return [ranks[list(plan.routes).index(arm) % len(ranks)]]
 
 
-def _write_parts(context: Context, arm: str) -> None:
-    route, problem, layout = context.routes[arm], context.problem, context.layout
+def _write_parts(plan: Plan, corpus: Corpus, workers: Workers, folder: RunFolder, arm: str) -> None:
+    route, held_out, layout = plan.routes[arm], plan.held_out, workers.layout
 
     @lru_cache(1)
     def fitted(*registries: str) -> object:
-        shards = {name: context.shards_of(name, route.percent) for name in registries}
-        return problem.fit_baseline(str(route.baseline), shards)
+        shards = {
+            name: corpus.shards(name).with_percent(route.percent, plan.config.seed)
+            for name in registries
+        }
+        return held_out.fit_baseline(str(route.baseline), shards)
 
     def rows(registry: str) -> Iterator[Row]:
-        reports = Reports([context.shards_of(registry)], "test")
+        reports = Reports([corpus.shards(registry)], "test")
         if route.baseline:
             model = fitted(*(layout.registries if route.pooled else [registry]))
-            return problem.predict(model, reports, registry, Group())
-        bundle = bundle_folder(context.folder.model(arm), route, registry)
-        threads = context.threads(all_at_work=True)
-        predictor = load_predictor(bundle, context.device, threads)
-        predictor.model.use_threads(threads)
-        return problem.predict(predictor, reports, registry, layout.group)
+            return held_out.predict(model, reports, registry, Group())
+        bundle = serving_bundle(plan, folder, arm, registry)
+        threads = workers.threads(True)
+        predictor = load_predictor(bundle, workers.device, threads, plan.factory_for(route))
+        return held_out.predict(predictor, reports, registry, layout.group)
 
-    for registry in _tested_at(context, arm):
-        if layout.world.rank not in _writers(context, arm, registry):
+    for registry in _tested_at(plan, corpus, arm):
+        if layout.world.rank not in _writers(plan, workers, arm, registry):
             continue
-        with writing(context.folder.table("predictions", arm)), ExitStack() as stack:
+        with writing(folder.table("predictions", arm)), ExitStack() as stack:
             files = {}
-            for kind, table in _tables(context, arm).items():
+            for kind, table in _tables(plan, folder, arm).items():
                 table.parent.mkdir(exist_ok=True)
-                part = _part(context, table, registry, layout.world.rank)
+                part = _part(corpus, table, registry, layout.world.rank)
                 files[kind] = stack.enter_context(part.open("w", encoding="utf-8", newline=""))
             for kind, row in rows(registry):
                 write_rows(files[kind], [row])
 
 
-def _join_parts(context: Context, arm: str, digest: str) -> None:
-    for kind, table in _tables(context, arm).items():
-        context.folder.make_way(table)
+def _join_parts(
+    plan: Plan, corpus: Corpus, workers: Workers, folder: RunFolder, arm: str, digest: str
+) -> None:
+    for kind, table in _tables(plan, folder, arm).items():
+        folder.make_way(table)
         with atomic(table) as building, building.open("w", encoding="utf-8", newline="") as file:
-            write_rows(file, [context.problem.tables()[kind]])
-            for registry in _tested_at(context, arm):
-                for rank in _writers(context, arm, registry):
-                    part = _part(context, table, registry, rank)
+            write_rows(file, [plan.held_out.tables()[kind]])
+            for registry in _tested_at(plan, corpus, arm):
+                for rank in _writers(plan, workers, arm, registry):
+                    part = _part(corpus, table, registry, rank)
                     with part.open(encoding="utf-8", newline="") as rows:
                         shutil.copyfileobj(rows, file)
-        context.folder.stamp(table, digest)
+        folder.stamp(table, digest)
         for part in table.parent.glob(f"{glob.escape(table.name)}.*.partial"):
             part.unlink()
 
 
-def _predict(context: Context) -> None:
-    folder, world = context.folder, context.world
-    digests = {arm: _predictions_digest(context, arm) for arm in context.routes}
+def _predict(plan: Plan, corpus: Corpus, workers: Workers, folder: RunFolder) -> None:
+    world = workers.world
+    digests = {arm: _predictions_digest(plan, corpus, arm) for arm in plan.routes}
 
     def outdated() -> list[str]:
-        tables = {arm: _tables(context, arm).values() for arm in digests}
+        tables = {arm: _tables(plan, folder, arm).values() for arm in digests}
         arms = [
             arm
             for arm in digests
             if not all(folder.is_current(table, digests[arm]) for table in tables[arm])
         ]
         for arm in arms:
-            if not _tested_at(context, arm):
+            if not _tested_at(plan, corpus, arm):
                 raise SharedError(
                     f"The test split is empty for arm {arm}. Add test reports, "
                     "or use `hpctl train` alone."
                 )
-            trained = context.routes[arm].baseline or folder.is_current(
-                folder.model(arm), context.model_digest(arm)
+            trained = plan.routes[arm].baseline or folder.is_current(
+                folder.model(arm), plan.model_digest(arm)
             )
-            if not (trained and is_calibrated(context, arm)):
+            if not (trained and is_calibrated(plan, corpus, folder, arm)):
                 raise SharedError(
                     f"{folder.model(arm)} is not trained for this config. Run `hpctl train` first."
                 )
@@ -128,40 +136,57 @@ def _predict(context: Context) -> None:
 
     def write_parts() -> None:
         for arm in arms:
-            _write_parts(context, arm)
+            _write_parts(plan, corpus, workers, folder, arm)
 
     world.together(write_parts)
     for arm in arms:
-        world.from_leader(partial(_join_parts, context, arm, digests[arm]))
+        world.from_leader(partial(_join_parts, plan, corpus, workers, folder, arm, digests[arm]))
 
 
-def results_digest(context: Context) -> str:
-    predictions = [[arm, _predictions_digest(context, arm)] for arm in context.routes]
-    return value_digest([predictions, context.config.evaluate.model_dump(exclude_defaults=True)])
+def results_digest(plan: Plan, corpus: Corpus) -> str:
+    predictions = [[arm, _predictions_digest(plan, corpus, arm)] for arm in plan.routes]
+    # The stamp names the macro F1's interval, so that a new default replaces no results.
+    settings = for_digest(FIRST_VALUES["evaluate"], plan.config.evaluate, apart=["macro_interval"])
+    return value_digest([predictions, settings])
 
 
-def evaluate(context: Context) -> None:
-    config, folder, world = context.config, context.folder, context.world
-    _predict(context)
-    digest, outputs = results_digest(context), (folder.differences, folder.results)
-    if world.from_leader(lambda: all(folder.is_current(output, digest) for output in outputs)):
+def macro_interval_of(folder: RunFolder) -> MacroInterval:
+    """That of the stored results. Those that name none are older than the jackknife's."""
+    return cast(MacroInterval, folder.details(folder.results).get("macro_interval", "percentile"))
+
+
+def evaluate(plan: Plan, corpus: Corpus, workers: Workers, folder: RunFolder) -> None:
+    config, world = plan.config, workers.world
+    _predict(plan, corpus, workers, folder)
+    digest, outputs = results_digest(plan, corpus), (folder.differences, folder.results)
+    settings = config.evaluate
+
+    def is_done() -> bool:
+        """Results that name no interval are kept, unless the config asks for another by name."""
+        if not all(folder.is_current(output, digest) for output in outputs):
+            return False
+        is_named = "macro_interval" in {*settings.model_fields_set, *folder.details(folder.results)}
+        return not is_named or settings.macro_interval == macro_interval_of(folder)
+
+    if world.from_leader(is_done):
         return
-    arms = {arm: context.problem.read_predictions(_tables(context, arm)) for arm in context.routes}
-    bootstrap = Bootstrap(world, config.evaluate.resamples, config.seed)
-    variants = [arm for arm, route in context.routes.items() if route.variant_of]
-    scored = [
-        score_arms(dict(zip(arms, kind, strict=True)), bootstrap, config.evaluate.unit, variants)
-        for kind in zip(*arms.values(), strict=True)
-    ]
+    variants = [arm for arm, route in plan.routes.items() if route.variant_of]
+    has_pairs = len(plan.routes) - len(variants) > 1
+    scorings: dict[int, Scoring] = defaultdict(lambda: Scoring(world, settings, config.seed))
+    for arm in plan.routes:
+        read = partial(plan.held_out.read_predictions, _tables(plan, folder, arm))
+        for kind, predictions in enumerate(read_by_leader(world, read)):
+            scorings[kind].add(arm, predictions, paired=has_pairs and arm not in variants)
+    scored = [each.tables() for each in scorings.values()]
     results = [row for rows, _ in scored for row in rows]
     differences = [row for _, rows in scored for row in rows]
     if world.is_leader:
         for output in (*outputs, folder.spread, folder.page):
             folder.make_way(output)
         if variants:
-            write_csv(folder.spread, Spread._fields, spreads(results, families(context.routes)))
+            write_csv(folder.spread, Spread._fields, spreads(results, families(plan.routes)))
         write_csv(folder.differences, Difference._fields, differences)
         write_csv(folder.results, Result._fields, results)
         for output in outputs:
-            folder.stamp(output, digest)
-        context.log.record("evaluated", arms=list(arms))
+            folder.stamp(output, digest, macro_interval=settings.macro_interval)
+        workers.log.record("evaluated", arms=list(plan.routes))

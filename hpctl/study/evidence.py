@@ -4,58 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from hpctl.corpus.splits import SPLITS
-from hpctl.corpus.table import find_header, read_table
-from hpctl.errors import UserError
+from hpctl.data.corpus.splits import SPLITS
+from hpctl.data.shards.examples import Reports
+from hpctl.data.shards.prepared import Corpus
 from hpctl.evaluation.mistakes import confidence_curve, confusions, read_answers, score_groups
 from hpctl.evaluation.results import read_differences, read_results
 from hpctl.evaluation.support import supporting_cases
+from hpctl.federation.routes import Route
+from hpctl.federation.workers import Workers
 from hpctl.privacy.findings import Finding
-from hpctl.report.evidence import Evidence, Holdings, Mistakes, Row, pooled_labels
+from hpctl.report.evidence import Evidence, Holdings, Mistakes, pooled_labels
 from hpctl.report.suppression import suppressed
-from hpctl.shards.examples import Reports
-from hpctl.storage import from_text_cell, read_json
-from hpctl.strategies.routes import Route
-from hpctl.study.context import Context
-
-_TEXT = {"arm", "registry", "registries", "trained_at", "over", "task", "metric"}
-_WHOLE = {"hop", "rank", "runs"}
-
-
-def read_rows(path: Path) -> list[Row]:
-    """One of the run's tables about training, which may be absent or empty."""
-    if not (path.exists() and path.stat().st_size):
-        return []
-    rows: list[Row] = []
-    for line, cells in read_table(path, find_header(path, len).names):
-        try:
-            rows.append(
-                {
-                    name: from_text_cell(cell) if name in _TEXT
-                    else int(cell) if name in _WHOLE
-                    else float(cell or "nan")
-                    for name, cell in cells.items()
-                }
-            )  # fmt: skip
-        except ValueError:
-            raise UserError(f"{path}, line {line} is damaged. Delete it and run again.") from None
-    return rows
+from hpctl.storage import read_json
+from hpctl.study.evaluate import macro_interval_of
+from hpctl.study.folder import RunFolder
+from hpctl.study.plan import Plan
+from hpctl.study.tables import read_rows
+from hpctl.tasks import TASKS
 
 
-def main_routes(context: Context) -> dict[str, Route]:
-    return {arm: route for arm, route in context.routes.items() if not route.variant_of}
+def main_routes(plan: Plan) -> dict[str, Route]:
+    return {arm: route for arm, route in plan.routes.items() if not route.variant_of}
 
 
-def gather_holdings(context: Context) -> dict[str, Holdings]:
-    """Every rank takes part."""
+def gather_holdings(plan: Plan, corpus: Corpus, workers: Workers) -> dict[str, Holdings]:
+    """The counts of each registry's data. Every rank takes part."""
 
     def holdings(name: str) -> Holdings:
-        shards = context.shards_of(name)
-        labels = context.problem.label_cases(shards)
+        shards = corpus.shards(name)
+        labels = TASKS[plan.config.spec.task].label_cases(plan.config.data, shards)
         return {
-            "reports": context.prepared.census[name]["kept"],
+            "reports": corpus.census[name]["kept"],
             "cases": {s: len(set(Reports([shards], s).column("cases"))) for s in SPLITS},
             "labels": {
                 task: {label: cases[label] for label in sorted(cases) if label}
@@ -63,13 +43,13 @@ def gather_holdings(context: Context) -> dict[str, Holdings]:
             },
         }
 
-    own = context.layout.own if context.layout.group.is_leader else []
-    shares = context.world.together(lambda: {name: holdings(name) for name in own})
+    own = workers.layout.own if workers.layout.group.is_leader else []
+    shares = workers.world.together(lambda: {name: holdings(name) for name in own})
     return dict(sorted(entry for share in shares for entry in share.items()))
 
 
-def _mistakes(context: Context, evidence: Evidence) -> dict[tuple[str, str], Mistakes]:
-    tasks, training = context.config.data.tasks, pooled_labels(evidence.holdings)
+def _mistakes(plan: Plan, folder: RunFolder, evidence: Evidence) -> dict[tuple[str, str], Mistakes]:
+    tasks, training = plan.config.data.tasks, pooled_labels(evidence.holdings)
     return {
         (arm, task): Mistakes(
             list(score_groups(answers, training[task])),
@@ -78,17 +58,17 @@ def _mistakes(context: Context, evidence: Evidence) -> dict[tuple[str, str], Mis
         )
         for arm in evidence.arms
         if tasks
-        for task, answers in read_answers(context.folder.table("predictions", arm), tasks).items()
+        for task, answers in read_answers(folder.table("predictions", arm), tasks).items()
     }
 
 
-def _thin_scores(context: Context) -> set[tuple[str, ...]]:
-    least, problem = context.config.report.min_count, context.problem
+def _thin_scores(plan: Plan, folder: RunFolder) -> set[tuple[str, ...]]:
+    least, held_out = plan.config.report.min_count, plan.held_out
     return {
         (arm, *score)
-        for arm in (main_routes(context) if least > 1 else [])
-        for predictions in problem.read_predictions(
-            {kind: context.folder.table(kind, arm) for kind in problem.tables()}
+        for arm in (main_routes(plan) if least > 1 else [])
+        for predictions in held_out.read_predictions(
+            {kind: folder.table(kind, arm) for kind in held_out.tables()}
         )
         for score, cases in supporting_cases(predictions).items()
         if cases < least
@@ -96,32 +76,40 @@ def _thin_scores(context: Context) -> set[tuple[str, ...]]:
 
 
 def read_evidence(
-    context: Context,
+    plan: Plan,
+    folder: RunFolder,
     note: str,
     holdings: Mapping[str, Holdings],
     audit: Mapping[str, Sequence[Finding]],
 ) -> Evidence:
     """From the run's pooled files, with whatever rests on too few cases taken out."""
-    folder, routes = context.folder, main_routes(context)
+    routes = main_routes(plan)
+    validation = read_rows(folder.validation)
+    as_scored = plan.config.evaluate.model_copy(
+        update={"macro_interval": macro_interval_of(folder)}
+    )
     evidence = Evidence(
-        context.config,
+        plan.config.model_copy(update={"evaluate": as_scored}),
         routes,
         note,
         holdings,
         [each for each in read_results(folder.results) if each.arm in routes],
         [each for each in read_differences(folder.differences) if set(each[:2]) <= routes.keys()],
         spread=read_rows(folder.spread),
+        at_limit=sorted(
+            {row["arm"] for row in validation if row["epochs"] >= plan.config.train.max_epochs}
+        ),
         audit=audit,
         record=read_json(folder.record, "run") if folder.record.exists() else {},
-        data_digest=context.prepared.digest,
+        data_digest=plan.data_digest,
     )
-    if not context.config.report.brief:
+    if not plan.config.report.brief:
         evidence = replace(
             evidence,
-            mistakes=_mistakes(context, evidence),
+            mistakes=_mistakes(plan, folder, evidence),
             trace=read_rows(folder.trace),
-            validation=read_rows(folder.validation),
+            validation=validation,
             times=read_rows(folder.times),
             utilisation=read_rows(folder.utilisation),
         )
-    return suppressed(evidence, _thin_scores(context))
+    return suppressed(evidence, _thin_scores(plan, folder))

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import torch
 
+from hpctl.data.shards.prepared import Corpus
+from hpctl.data.shards.reader import read_index
 from hpctl.errors import UserError
-from hpctl.shards.reader import read_index
+from hpctl.federation.workers import Workers
 from hpctl.storage import file_digest, partial_path, publish, value_digest
-from hpctl.study.context import Context
+from hpctl.study.folder import RunFolder
+from hpctl.study.plan import Plan
 
 
-def cache_features(context: Context) -> None:
-    folder, world, problem = context.folder, context.world, context.problem
-    if not context.frozen_inputs:
+def cache_features(plan: Plan, corpus: Corpus, workers: Workers, folder: RunFolder) -> None:
+    world, encoder = workers.world, plan.encoder
+    if not plan.frozen_inputs:
         return
     # Features follow the shards token by token, so how those were cut matters here.
-    layout = context.layout
+    layout = workers.layout
     cut = world.gather({name: read_index(folder.registry_shards(name)) for name in layout.own})
-    output, digest = (
-        folder.features,
-        value_digest([{k: v for own in cut for k, v in own.items()}, context.frozen_inputs]),
-    )
+    output = folder.features
+    digest = value_digest([{k: v for own in cut for k, v in own.items()}, plan.frozen_inputs])
 
     def is_done() -> bool:
         done = folder.is_current(output, digest)
@@ -32,18 +33,18 @@ def cache_features(context: Context) -> None:
 
     if world.from_leader(is_done):
         return
-    building, group = partial_path(output), context.layout.group
+    building, group = partial_path(output), workers.layout.group
 
     def begin() -> None:
         folder.make_way(output)
-        context.log.record("features", "Computing the pretrained features, which is done once.")
-        problem.store_frozen_inputs(building)
+        workers.log.record("features", "Computing the pretrained features, which is done once.")
+        encoder.store_frozen_inputs(building)
 
     def own_share() -> None:
-        torch.set_num_threads(context.threads(all_at_work=True))
-        for registry in context.layout.own:
-            for shard in context.shards_of(registry).shards[group.rank :: group.size]:
-                problem.cache_features(shard, building, context.device)
+        torch.set_num_threads(workers.threads(True))
+        for registry in workers.layout.own:
+            for shard in corpus.shards(registry).shards[group.rank :: group.size]:
+                encoder.cache_features(shard, building, workers.device)
 
     def end() -> None:
         publish(output)

@@ -10,6 +10,7 @@ from typing import Any
 
 from hpctl.errors import UserError
 from hpctl.events import say
+from hpctl.inputs import check_outputs
 from hpctl.storage import (
     folder_name,
     link_or_copy,
@@ -40,17 +41,30 @@ class RunFolder:
         self.claims = root / "claims"
         self.coverage = root / "coverage.csv"
         self.rejects = root / "rejects.csv"
+        self.audits = root / "audits"
         self.ring = root / "ring"
         self.outbox = root / "outbox"
+        self.curves = root / "tensorboard"
         self.page = root / "report.html"
         self._stamps = root / "stamps"
         self._superseded = root / "superseded" / datetime.now().strftime("%Y%m%d-%H%M%S-%f")
+
+    def own_paths(self) -> list[Path]:
+        """The files and folders that any study may replace, whatever its arms."""
+        tables = [self.results, self.differences, self.spread, self.orders, self.validation]
+        tables += [self.trace, self.utilisation, self.times, self.coverage, self.rejects]
+        folders = [self.shards, self.features, self.events, self.claims, self._stamps]
+        return [*tables, *folders, self.root / "checkpoints", self.record, self.page]
 
     def registry_shards(self, registry: str) -> Path:
         return self.shards / folder_name(registry)
 
     def model(self, arm: str) -> Path:
         return self.root / "models" / folder_name(arm)
+
+    def calibrated(self, arm: str, registry: str) -> Path:
+        """A registry's own copy of a private arm's bundle, which it has calibrated."""
+        return self.root / "calibrated" / folder_name(arm) / folder_name(registry)
 
     def checkpoints(self, arm: str, digest: str) -> Path:
         return self.root / "checkpoints" / f"{folder_name(arm)}-{digest[:12]}"
@@ -90,6 +104,12 @@ class RunFolder:
     def details(self, output: Path) -> dict[str, Any]:
         return dict(read_json(self._stamp(output), "stamp")["details"])
 
+    def details_from(self, output: Path, inputs: str) -> dict[str, Any] | None:
+        """If ``output`` was ever finished from these inputs, even if it is now gone."""
+        stamp = self._stamp(output)
+        is_theirs = stamp.exists() and read_json(stamp, "stamp")["inputs"] == inputs
+        return self.details(output) if is_theirs else None
+
     def stamp(self, output: Path, inputs: str, **details: object) -> None:
         write_json(self._stamp(output), "stamp", {"inputs": inputs, "details": details})
 
@@ -111,11 +131,12 @@ class RunFolder:
 
     def make_way(self, output: Path) -> None:
         """Clear an interrupted attempt at ``output``, and move finished work aside."""
+        check_outputs(output, partial_path(output))
         if partial_path(output).is_dir():
             shutil.rmtree(partial_path(output))
         if output.exists():
             aside = self._superseded / output.relative_to(self.root)
-            aside.parent.mkdir(parents=True, exist_ok=True)
-            output.rename(aside)
+            with writing(aside):
+                output.rename(aside)
             say(f"{output} came from other inputs, and is now {aside}.")
         self._stamp(output).unlink(missing_ok=True)

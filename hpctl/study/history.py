@@ -9,7 +9,8 @@ from typing import Any
 from hpctl.clock import USES
 from hpctl.events import read_events
 from hpctl.storage import write_csv
-from hpctl.study.context import Context
+from hpctl.study.folder import RunFolder
+from hpctl.study.plan import Plan
 
 _SCORES = ("loss", "micro_f1", "macro_f1")
 
@@ -27,11 +28,11 @@ def _rows(
         yield from ([arm, *row] for _, row in sorted(found[model].items()))
 
 
-def write_history(context: Context, chosen: Mapping[str, str]) -> None:
+def write_history(plan: Plan, folder: RunFolder, chosen: Mapping[str, str]) -> None:
     """``chosen`` has the order that each arm with several took."""
-    folder, events = context.folder, read_events(context.folder.events)
-    trained = {arm: chosen.get(arm, arm) for arm in context.routes}
-    models = {arm: (name, context.model_digest(name)[:12]) for arm, name in trained.items()}
+    events = read_events(folder.events)
+    trained = {arm: chosen.get(arm, arm) for arm in plan.routes}
+    models = {arm: (name, plan.model_digest(name)[:12]) for arm, name in trained.items()}
     for path, kind, column in (
         (folder.validation, "validation", "epochs"),
         (folder.trace, "trace", "trained_at"),

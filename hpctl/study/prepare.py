@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import cast
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
 
+from hpctl.config.digests import FIRST_VALUES, for_digest
 from hpctl.config.schema import Config
-from hpctl.corpus.census import Census, Exclusion, take_census
-from hpctl.corpus.reports import kept_reports
-from hpctl.corpus.sources import sources_of
-from hpctl.errors import did_you_mean
+from hpctl.data.corpus.census import Census, Exclusion, SourceCensus
+from hpctl.data.corpus.names import name_key
+from hpctl.data.corpus.reports import Report
+from hpctl.data.corpus.sources import Source, sources_of
+from hpctl.data.shards.local_copies import LocalCopies
+from hpctl.data.shards.prepared import Corpus
+from hpctl.data.shards.reader import verify_shards, write_index
+from hpctl.data.shards.writer import RegistryWriter
+from hpctl.errors import UserError, did_you_mean
 from hpctl.events import EventLog, say
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import Layout
-from hpctl.problems.base import Problem
-from hpctl.shards.reader import verify_shards, write_index
-from hpctl.shards.writer import RegistryWriter
 from hpctl.storage import (
     FORMAT_VERSIONS,
     file_digest,
@@ -28,19 +31,16 @@ from hpctl.storage import (
     value_digest,
     write_csv,
 )
+from hpctl.study.account import account_of
+from hpctl.study.dealing import own_reports
 from hpctl.study.folder import RunFolder
 
-
-@dataclass(frozen=True)
-class Prepared:
-    layout: Layout
-    census: dict[str, Census]
-    digest: str  # of everything that the shards depend on
+# Goes up when a release reads some file differently. Stored work is kept, with a notice.
+_READING = 2
 
 
-def _digest(problem: Problem, world: Group) -> str:
+def _digest(config: Config, world: Group) -> str:
     """By the files' content, so that a study can move without being done again."""
-    config = problem.config
     sources = sources_of(config.data)
 
     def own_share() -> list[object]:
@@ -48,10 +48,11 @@ def _digest(problem: Problem, world: Group) -> str:
             [
                 source.registry,
                 source.format,
-                source.columns.model_dump(exclude_defaults=True),
+                for_digest(FIRST_VALUES["columns"], source.columns),
                 [[file_digest(path), split] for path, split in source.files],
                 source.labels
                 and [file_digest(source.labels.file), source.labels.format, source.labels.case],
+                *filter(None, [source.encoding, source.labels and source.labels.encoding]),
             ]
             for source in sources[world.share(len(sources))]
         ]
@@ -63,14 +64,14 @@ def _digest(problem: Problem, world: Group) -> str:
     )
     if not config.data.identifiers:  # to say that there are none changes no shard
         apart.add("identifiers")
-    settings = config.data.model_dump(mode="json", exclude=apart, exclude_defaults=True)
+    settings = for_digest(FIRST_VALUES["data"], config.data, apart)
     return value_digest(
         [
             files,
             lists,
             list(config.data.weak_labels),
             settings,
-            problem.TOKENISER,
+            config.spec.encoder(config.model, None).tokeniser,
             FORMAT_VERSIONS["shard"],
         ]
     )
@@ -78,111 +79,156 @@ def _digest(problem: Problem, world: Group) -> str:
 
 def _census(config: Config, world: Group) -> tuple[dict[str, Census], list[Exclusion]]:
     sources = sources_of(config.data)
-    own = sources[world.share(len(sources))]
-    found = [
-        each
-        for share in world.together(lambda: [take_census(source, config.data) for source in own])
-        for each in share
-    ]
+
+    def count(source: Source) -> tuple[dict[str, Census], list[Exclusion]]:
+        _check_outside(config.output, source)
+        found = SourceCensus(source, config.data)
+        found.check_splits()
+        found.check_labels()
+        return found.registries, found.exclusions
+
+    shares = world.together(lambda: list(map(count, sources[world.share(len(sources))])))
+    found = [each for share in shares for each in share]
     census = dict(sorted(entry for registries, _ in found for entry in registries.items()))
     return census, [Exclusion(*row) for _, rows in found for row in rows]
 
 
-def check_names(config: Config, registries: list[str]) -> None:
-    order, transfer = config.train.order, config.study.transfer
-    named = {
-        "train.order": order,
-        "study.transfer": [transfer.source, transfer.target] if transfer else [],
-    }
-    for key, names in named.items():
-        for name in names:
-            if name not in registries:
-                hint = did_you_mean(name, registries)
-                raise SharedError(f"{key}: registry '{name}' is empty or not in the data.{hint}")
+def _check_outside(output: Path, source: Source) -> None:
+    for path, _ in source.files:
+        if output.resolve().is_relative_to(path.resolve()):
+            parts = output.resolve().relative_to(path.resolve()).parts
+            if not any(part.startswith(".") for part in parts):  # hidden folders are not read
+                raise UserError(f"output: {output} is inside the reports' folder. Choose another.")
+
+
+def with_names_of(registries: list[str], config: Config) -> Config:
+    """The config, with each registry that it names spelt as the data spells it."""
+    spellings = {name_key(name): name for name in registries}
+
+    def spelt(key: str, name: str) -> str:
+        if name_key(name) not in spellings:
+            hint = did_you_mean(name, registries)
+            raise SharedError(f"{key}: registry '{name}' is empty or not in the data.{hint}")
+        return spellings[name_key(name)]
+
+    order = [spelt("train.order", name) for name in config.train.order]
     for name in registries if order else []:
-        if name not in order:
-            raise SharedError(f"train.order leaves out registry '{name}'. List every registry.")
+        if order.count(name) != 1:
+            fault = "repeats" if name in order else "leaves out"
+            raise SharedError(f"train.order {fault} registry '{name}'. List every registry once.")
+    transfer = config.study.transfer
+    if transfer:
+        ends = {
+            end: spelt("study.transfer", getattr(transfer, end)) for end in ("source", "target")
+        }
+        transfer = transfer.model_copy(update=ends)
+    train = config.train.model_copy(update={"order": order})
+    study = config.study.model_copy(update={"transfer": transfer})
+    return config.model_copy(update={"train": train, "study": study})
 
 
 def _write_shards(
-    problem: Problem, folder: RunFolder, layout: Layout, census: dict[str, Census]
+    config: Config, folder: RunFolder, layout: Layout, census: dict[str, Census]
 ) -> None:
     """Also adds to the census what encoding had to note."""
-    building, group, data = partial_path(folder.shards), layout.group, problem.config.data
+    building, group, data = partial_path(folder.shards), layout.group, config.data
+    encode = partial(config.spec.encoder(config.model, None).arrays, label_names=data.label_names)
 
-    def write_own_share() -> dict[str, tuple[dict[str, str], dict[str, int]]]:
-        writers = {}
-        for name in layout.own:
-            shards = math.ceil(sum(census[name]["kept"].values()) / data.shard_reports)
-            writers[name] = RegistryWriter(
-                building / folder_name(name), problem.encode, shards, group.rank, group.size
-            )
-        for source in sources_of(data):
-            if source.registry is None or source.registry in writers:
-                for report in kept_reports(source, data, lambda report: report.registry in writers):
-                    writers[report.registry].add(report)
-        return {name: (writer.finish(), writer.notes) for name, writer in writers.items()}
+    def writer_of(name: str) -> RegistryWriter:
+        shards = math.ceil(sum(census[name]["kept"].values()) / data.shard_reports)
+        return RegistryWriter(building / folder_name(name), encode, shards, group.rank, group.size)
 
-    shares = layout.world.together(write_own_share)
+    writers = layout.world.each(lambda: {name: writer_of(name) for name in layout.own})
+
+    def add(reports: Iterable[Report]) -> None:
+        for report in reports:
+            writers[report.registry].add(report)
+
+    for reports in own_reports(data, layout):
+        layout.world.each(partial(add, reports))
+    shares = layout.world.together(
+        lambda: {name: (each.finish(), each.notes, each.labelled) for name, each in writers.items()}
+    )
     for name in census:
         parts = [share[name] for share in shares if name in share]
-        notes = sum((Counter(notes) for _, notes in parts), Counter(census[name]["notes"]))
+        notes = sum((Counter(notes) for _, notes, _ in parts), Counter(census[name]["notes"]))
         census[name]["notes"] = dict(sorted(notes.items()))
+        census[name]["labelled"] = sum((Counter(each) for *_, each in parts), Counter[str]())
         if layout.world.rank == layout.leader_of(name):
             write_index(
                 building / folder_name(name),
-                {k: v for digests, _ in parts for k, v in digests.items()},
+                {k: v for digests, _, _ in parts for k, v in digests.items()},
             )
 
 
 def _describe(name: str, census: Census) -> str:
     kept = ", ".join(f"{count:,} {split}" for split, count in census["kept"].items())
-    dropped = "".join(f"; {count:,} dropped ({why})" for why, count in census["dropped"].items())
-    notes = "".join(f"\n  {count:,} {note}" for note, count in census["notes"].items())
-    return f"{name}: {kept} reports{dropped}{notes}"
+    return f"{name}: {kept} reports"
 
 
 def prepare(
-    problem: Problem, folder: RunFolder, world: Group, log: EventLog, create: Callable[[], None]
-) -> Prepared:
-    """``create`` makes the folder, once the reports are known to be readable."""
-    config = problem.config
-    digest = _digest(problem, world)
-    current = world.from_leader(lambda: folder.is_current(folder.shards, digest))
-    if current:
-        census = cast(
-            dict[str, Census], world.from_leader(lambda: folder.details(folder.shards)["census"])
-        )
-    else:
+    config: Config,
+    folder: RunFolder,
+    world: Group,
+    log: EventLog,
+    copies: LocalCopies,
+    create: Callable[[], None],
+) -> tuple[Corpus, bool]:
+    """Write the shards, or check those that are there. Also says whether it wrote them.
+
+    ``create`` makes the folder, once the reports are known to be readable.
+    """
+    digest = _digest(config, world)
+    is_new = not world.from_leader(lambda: folder.is_current(folder.shards, digest))
+    if is_new:
         census, exclusions = _census(config, world)
-    check_names(config, list(census))
+    else:
+        census = world.from_leader(lambda: folder.details(folder.shards)["census"])
+    with_names_of(list(census), config)
     layout = Layout(world, list(census))
     world.from_leader(create)
-    if not current:
+    if is_new:
+        earlier = world.from_leader(lambda: folder.details_from(folder.shards, digest))
         world.from_leader(lambda: folder.make_way(folder.shards))
-        _write_shards(problem, folder, layout, census)
+        _write_shards(config, folder, layout, census)
         world.barrier()
-        if _digest(problem, world) != digest:
+        if _digest(config, world) != digest:
             raise SharedError("A report file changed while it was being read. Run again.")
-        if world.is_leader:
+        details = {
+            "census": census,
+            "account": account_of(census.values(), exclusions, config.data.label_names),
+            "listed": len(exclusions),
+            # The models of the same inputs stay, and may have seen them as they were read then.
+            "reading": earlier.get("reading", 1) if earlier else _READING,
+        }
+
+        def finish() -> None:
             folder.make_way(folder.rejects)
             write_csv(folder.rejects, Exclusion._fields, exclusions)
             publish(folder.shards)
-            folder.stamp(folder.shards, digest, census=census)
+            folder.stamp(folder.shards, digest, **details)
             for name, counts in census.items():
                 log.record("prepared", _describe(name, counts), registry=name, **counts)
-            for (name, outcome), count in Counter(
-                (each.registry, each.outcome) for each in exclusions
-            ).items():
-                if outcome in ("rejected", "labels unused"):
-                    say(f"{name or 'all registries'}: {count:,} records, {outcome}")
-            if exclusions:
-                say(f"Each is listed in {folder.rejects}.")
-        world.barrier()
+
+        world.from_leader(finish)
 
     def verify() -> None:
         for name in layout.own:
             verify_shards(folder.registry_shards(name), layout.group.rank, layout.group.size)
 
     world.together(verify)
-    return Prepared(layout, census, digest)
+    return Corpus(folder.shards, census, digest, copies), is_new
+
+
+def say_account(folder: RunFolder, in_full: bool) -> None:
+    """Say what was read, or else only whether an earlier hpctl read it."""
+    details = folder.details(folder.shards)
+    for line in details.get("account", []) if in_full else []:
+        say(line)
+    if in_full and details.get("listed"):
+        say(f"{folder.rejects} gives the position of each record or label left out.")
+    if details.get("reading", 1) < _READING:
+        say(
+            f"An earlier hpctl read the reports for {folder.root}, and that work is kept. This one "
+            "reads some files more exactly: to have it read them, choose another output."
+        )

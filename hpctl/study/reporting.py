@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from hpctl.clock import STAGE_CLOCK
+from hpctl.data.shards.prepared import Corpus
 from hpctl.evaluation.results import read_differences, read_results
+from hpctl.federation.routes import Route
+from hpctl.federation.workers import Workers
+from hpctl.inputs import check_outputs
 from hpctl.parallel.group import SharedError
 from hpctl.report.evidence import Evidence, headline_arm
 from hpctl.report.page import FIGURES, TABLES, files_beside, write_page
@@ -11,31 +16,31 @@ from hpctl.report.tables import study_tables
 from hpctl.report.terminal import print_tables
 from hpctl.storage import file_digest, value_digest
 from hpctl.study.audit import audit_arm, audit_digest
-from hpctl.study.context import Context
 from hpctl.study.evaluate import results_digest
 from hpctl.study.evidence import (
     gather_holdings,
     main_routes,
     read_evidence,
-    read_rows,
 )
 from hpctl.study.folder import RunFolder
+from hpctl.study.plan import Plan
+from hpctl.study.tables import read_rows
 from hpctl.version import __version__
 
 
-def _main_arms(context: Context) -> list[str]:
-    return [arm for arm, route in main_routes(context).items() if not route.tested_at]
+def _main_arms(plan: Plan) -> dict[str, Route]:
+    return {arm: route for arm, route in main_routes(plan).items() if not route.tested_at}
 
 
-def _print_results(context: Context, note: str) -> None:
-    folder, digest = context.folder, results_digest(context)
+def _print_results(plan: Plan, corpus: Corpus, folder: RunFolder, note: str) -> None:
+    digest = results_digest(plan, corpus)
     if not all(folder.is_current(path, digest) for path in (folder.results, folder.differences)):
         raise SharedError(
             f"{folder.results} is not there for this config. Run `hpctl evaluate` first."
         )
     results, differences = read_results(folder.results), read_differences(folder.differences)
     spread = read_rows(folder.spread)
-    print_tables(study_tables(context.config, _main_arms(context), results, differences, spread))
+    print_tables(study_tables(plan.config, list(_main_arms(plan)), results, differences, spread))
     print(f"\n{note}".rstrip(), f"Results: {folder.results}", sep="\n", flush=True)
 
 
@@ -47,6 +52,7 @@ def _saved(folder: RunFolder) -> list[str]:
 
 def _remove_saved(folder: RunFolder) -> None:
     for name in _saved(folder):
+        check_outputs(folder.root / name)
         (folder.root / name).unlink(missing_ok=True)
     figures = folder.root / FIGURES
     if figures.is_dir() and not any(figures.iterdir()):
@@ -65,9 +71,10 @@ def _write(folder: RunFolder, evidence: Evidence, digest: str) -> None:
     folder.stamp(folder.page, digest if all(evidence.audit.values()) else "")
 
 
-def _report(context: Context, note: str) -> None:
-    folder, world, arm = context.folder, context.world, headline_arm(_main_arms(context))
-    if context.config.report.brief or (arm and not context.routes[arm].shared_model):
+def _report(plan: Plan, corpus: Corpus, workers: Workers, folder: RunFolder, note: str) -> None:
+    world = workers.world
+    arm = headline_arm(_main_arms(plan))
+    if plan.config.report.brief or (arm and not plan.routes[arm].shared_model):
         arm = None
 
     def inputs() -> str:
@@ -76,10 +83,10 @@ def _report(context: Context, note: str) -> None:
         return value_digest(
             [
                 __version__,
-                context.config.model_dump(mode="json"),
-                results_digest(context),
+                plan.config.model_dump(mode="json"),
+                results_digest(plan, corpus),
                 [path.exists() and file_digest(path) for path in files],
-                arm and audit_digest(context, arm),
+                arm and audit_digest(plan, folder, arm),
             ]
         )
 
@@ -91,16 +98,22 @@ def _report(context: Context, note: str) -> None:
         )
     ):
         return
-    holdings, audit = gather_holdings(context), audit_arm(context, arm) if arm else {}
-    world.from_leader(lambda: _write(folder, read_evidence(context, note, holdings, audit), digest))
+    holdings = gather_holdings(plan, corpus, workers)
+    with STAGE_CLOCK.charging("auditing"):
+        audit = audit_arm(plan, corpus, workers, folder, arm) if arm else {}
+    world.from_leader(
+        lambda: _write(folder, read_evidence(plan, folder, note, holdings, audit), digest)
+    )
 
 
-def show_results(context: Context, with_page: bool) -> None:
-    folder, world = context.folder, context.world
-    note = f"{context.config.study.note} {context.problem.note}".strip()
-    world.from_leader(lambda: _print_results(context, note))
+def show_results(
+    plan: Plan, corpus: Corpus, workers: Workers, folder: RunFolder, with_page: bool
+) -> None:
+    world = workers.world
+    note = f"{plan.config.study.note} {plan.held_out.note}".strip()
+    world.from_leader(lambda: _print_results(plan, corpus, folder, note))
     if with_page:
-        _report(context, note)
+        _report(plan, corpus, workers, folder, note)
         world.from_leader(lambda: print(f"Report: {folder.page}", flush=True))
     else:  # new results have moved the page aside, and its figures must not outlive it
         world.from_leader(lambda: None if folder.page.exists() else _remove_saved(folder))

@@ -7,29 +7,35 @@ from pathlib import Path
 
 from hpctl.config.schema import Evaluate
 from hpctl.errors import UserError
-from hpctl.evaluation.bootstrap import Bootstrap
-from hpctl.evaluation.predictions import Predictions, read_predictions
+from hpctl.evaluation.predictions import Predictions, RegistryNames, read_predictions
 from hpctl.evaluation.results import Difference, Result, score_arms
 from hpctl.evaluation.span_predictions import holds_spans, read_span_predictions
+from hpctl.inputs import check_outputs, protecting
 from hpctl.parallel.group import Group
 from hpctl.report.tables import summary_tables
 from hpctl.report.terminal import print_tables
 from hpctl.storage import write_csv
 
 
-def _read(path: Path, truth: Path | None) -> Predictions:
+def _truth_of(path: Path, given: Path | None) -> Path:
+    """The true spans: those given, or those where a run keeps them."""
+    return given or path.absolute().parent.parent / "truth" / path.name
+
+
+def _read(path: Path, truth: Path | None, names: RegistryNames) -> Predictions:
     if not holds_spans(path):
-        return read_predictions(path)
-    truth = truth or path.absolute().parent.with_name("truth") / path.name  # where a run keeps it
+        return read_predictions(path, names)
+    truth = _truth_of(path, truth)
     if not truth.exists():
         raise UserError(
             f"{path} holds spans, and {truth} is not there. Name the true spans with --truth."
         )
-    return read_span_predictions(path, truth)
+    return read_span_predictions(path, truth, names)
 
 
 def _read_arms(paths: Mapping[str, Path], truth: Path | None) -> dict[str, Predictions]:
-    arms = {name: _read(path, truth) for name, path in paths.items()}
+    registries = RegistryNames()
+    arms = {name: _read(path, truth, registries) for name, path in paths.items()}
     first, *others = arms
     for name in others:
         if arms[name].reports != arms[first].reports:
@@ -50,16 +56,13 @@ def score_files(
 ) -> None:
     """Each file is an arm. With several, the differences go beside ``out``."""
     beside = out.with_name(f"{out.stem}-differences.csv") if out else None
-    for output in filter(None, (out, beside)):
-        if output.resolve() in map(Path.resolve, filter(None, [*paths, truth])):
-            raise UserError(f"{output} is one of the predictions files. Choose another --out.")
+    with protecting(*(_truth_of(path, truth) for path in paths)):
+        check_outputs(out, beside)
     names = [Path(path.name.removesuffix(".gz")).stem for path in paths]
     if len(set(names)) < len(names):
         names = [str(path) for path in paths]
     arms = world.each(lambda: _read_arms(dict(zip(names, paths, strict=True)), truth))
-    results, differences = score_arms(
-        arms, Bootstrap(world, settings.resamples, seed), settings.unit
-    )
+    results, differences = score_arms(arms, world, settings, seed)
     if not results:
         raise UserError(f"{paths[0]} has no true labels, so there is nothing to score.")
     if world.is_leader:

@@ -4,69 +4,122 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Collection, Mapping
-from functools import partial
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
-from hpctl.config.load import load_config
-from hpctl.kernels.choice import choose_kernel
+from hpctl.clock import STAGE_CLOCK
+from hpctl.config.load import ConfigSource, load_config
+from hpctl.data.shards.prepared import Corpus
+from hpctl.federation.agreement import Agreement
+from hpctl.federation.workers import Workers
+from hpctl.inputs import check_outputs, protecting
 from hpctl.parallel.allreduce import choose_backend
 from hpctl.parallel.group import Group
 from hpctl.storage import write_json
 from hpctl.study.calibrate import calibrate_arm
-from hpctl.study.context import Context, open_context
 from hpctl.study.coverage import report_coverage
 from hpctl.study.evaluate import evaluate
 from hpctl.study.features import cache_features
+from hpctl.study.folder import RunFolder
 from hpctl.study.history import write_history
+from hpctl.study.newcomers import give_newcomers
+from hpctl.study.opening import open_study
 from hpctl.study.orders import choose_orders
+from hpctl.study.personalise import personalise
+from hpctl.study.plan import Plan
+from hpctl.study.prepare import say_account
 from hpctl.study.reporting import show_results
+from hpctl.study.spending import check_ledgers
+from hpctl.study.timing import Spent
 from hpctl.study.train import train_arms
 from hpctl.version import __version__
 
 STAGES = ("prepare", "train", "evaluate", "report")
 
 
-def _record_run(context: Context, backend: str) -> None:
-    packages = ("torch", "numpy", "numba", "h5py", "mpi4py", *["horovod"] * (backend == "horovod"))
+def _record_run(plan: Plan, workers: Workers, folder: RunFolder) -> None:
+    packages = ["torch", "numpy", "numba", "h5py", "mpi4py"]
+    if workers.backend == "horovod":
+        packages.append("horovod")
     versions = {name: metadata.version(name) for name in packages}
-    layout = context.layout
     record = {
-        "config": context.config.model_dump(mode="json"),
+        "config": plan.config.model_dump(mode="json"),
         "versions": {"hpctl": __version__, "python": platform.python_version(), **versions},
-        "hosts": layout.hosts,
-        "ranks": {name: list(ranks) for name, ranks in layout.ranks_of.items()},
-        "device": context.device.type,
-        "allreduce": backend,
-        "kernel": choose_kernel(context.config.model, context.device),
+        "hosts": workers.layout.hosts,
+        "ranks": {name: list(ranks) for name, ranks in workers.layout.ranks_of.items()},
+        "device": workers.device.type,
+        "allreduce": workers.backend,
+        "kernel": plan.config.spec.kernel(plan.config.model, workers.device),
     }
-    routes = context.routes.items()
-    arms = {arm: context.model_digest(arm)[:12] for arm, route in routes if route.is_trained}
-    context.log.record("started", None, arms=arms, **record)
-    write_json(context.folder.record, "run", record)
+    trained = [arm for arm, route in plan.routes.items() if route.is_trained]
+    arms = {arm: plan.model_digest(arm)[:12] for arm in trained}
+    workers.log.record("started", None, arms=arms, **record)
+    write_json(folder.record, "run", record)
+
+
+def _outputs_of_arms(plan: Plan, folder: RunFolder) -> list[Path]:
+    tables = [folder.table(kind, arm) for kind in plan.held_out.tables() for arm in plan.routes]
+    return [*map(folder.model, plan.routes), *tables]
+
+
+def _train(
+    plan: Plan, corpus: Corpus, agreement: Agreement, workers: Workers, folder: RunFolder
+) -> None:
+    check_ledgers(plan, workers, folder)
+    first = [arm for arm, route in plan.routes.items() if not route.newcomer]
+    train_arms(plan, corpus, agreement, workers, folder, first)
+    chosen = choose_orders(plan, corpus, workers, folder)
+    for arm, route in plan.routes.items():
+        if route.joins:
+            personalise(plan, workers, folder, arm)
+        elif route.newcomer and route.is_trained:
+            train_arms(plan, corpus, agreement, workers, folder, [arm])
+        elif route.newcomer:
+            give_newcomers(plan, corpus, workers, folder, arm)
+        with STAGE_CLOCK.charging("calibrating"):
+            calibrate_arm(plan, corpus, workers, folder, arm)
+    workers.world.from_leader(lambda: write_history(plan, folder, chosen))
 
 
 def run_stages(
-    world: Group, path: Path, overrides: Mapping[str, object], stages: Collection[str] = STAGES
+    world: Group,
+    source: ConfigSource,
+    overrides: Mapping[str, object],
+    stages: Collection[str] = STAGES,
 ) -> Path:
-    """Shards are prepared, or checked, whatever the stages. Returns the run's folder."""
-    config = world.each(lambda: load_config(path, overrides))
-    train = config.train
-    backend = choose_backend(world, train.allreduce, train.device) if "train" in stages else ""
-    with open_context(config, world) as context:
+    """Run these stages, and return the run's folder. Shards are always prepared, or checked."""
+    spent = Spent()
+    config = world.each(lambda: load_config(source, overrides))
+    backend = "torch"
+    if "train" in stages:
+        backend = choose_backend(world, config.allreduce, config.train.device)
+    with (
+        STAGE_CLOCK.charging("preparing"),
+        protecting(source if isinstance(source, Path) else None),
+        open_study(config, world, quiet="prepare" in stages) as (plan, corpus, workers, folder),
+    ):
+        world.from_leader(lambda: check_outputs(*_outputs_of_arms(plan, folder)))
+        workers = replace(workers, backend=backend)
+        agreement = Agreement(plan.config, workers.layout, corpus.shards)
         if "prepare" in stages:
-            report_coverage(context)
+            try:
+                report_coverage(plan, agreement, folder)
+            finally:  # it may explain why the vocabularies or labels cannot be agreed
+                if world.is_leader:
+                    say_account(folder, in_full=True)
         if set(stages) != {"report"}:
-            cache_features(context)
+            cache_features(plan, corpus, workers, folder)
         if "train" in stages:
-            world.from_leader(lambda: _record_run(context, backend))
-            train_arms(context, backend)
-            chosen = choose_orders(context)
-            world.from_leader(partial(write_history, context, chosen))
-            for arm in context.routes:
-                calibrate_arm(context, arm)
+            world.from_leader(lambda: _record_run(plan, workers, folder))
+            with STAGE_CLOCK.charging("between turns"):
+                _train(plan, corpus, agreement, workers, folder)
         if "evaluate" in stages:
-            evaluate(context)
+            with STAGE_CLOCK.charging("evaluating"):
+                evaluate(plan, corpus, workers, folder)
         if "evaluate" in stages or "report" in stages:
-            show_results(context, with_page="report" in stages)
+            with STAGE_CLOCK.charging("reporting"):
+                show_results(plan, corpus, workers, folder, with_page="report" in stages)
+        if set(stages) != {"prepare"}:  # which ends with its account
+            spent.record(workers)
     return config.output

@@ -1,3 +1,5 @@
+# For comparing methods where all the reports may lie in one place. These models must not leave
+# it: private.yaml trains one that may.
 # Name your table and its columns below, then: hpctl run study.yaml -n 4
 # Input paths are relative to this file. Keys that are commented out show their defaults, or an example.
 

@@ -12,15 +12,22 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Literal
 
-from hpctl.corpus.synth import COLUMNS, generate_colorectal, generate_reports
+from hpctl.config.data import LabelFile
+from hpctl.config.load import validated
+from hpctl.data.corpus.guessing import guess_columns
+from hpctl.data.synth import COLUMNS, generate_colorectal, generate_reports
+from hpctl.data.synth.tables import code_tables
+from hpctl.data.text.tokens import tokenise
 from hpctl.errors import UserError
 from hpctl.events import say
+from hpctl.inputs import protecting
 from hpctl.parallel.group import Group
 from hpctl.storage import atomic, write_rows
 from hpctl.study.folder import RunFolder
-from hpctl.text.tokens import tokenise
+from hpctl.study.own_starters import filled_in, what_to_check
 
 CONFIG_NAME = "study.yaml"
+_PRIVATE_CONFIG_NAME = "private.yaml"
 _HOSPITAL_REPORTS = "colorectal.jsonl"
 _HOSPITAL_SPLITS: dict[Literal["large", "small"], dict[str, int]] = {
     "large": {"train": 600, "val": 50, "test": 200},
@@ -28,13 +35,17 @@ _HOSPITAL_SPLITS: dict[Literal["large", "small"], dict[str, int]] = {
 }
 
 
+def _check_new(path: Path, partial: Path) -> None:
+    if path.exists() and not filecmp.cmp(path, partial, shallow=False):
+        raise UserError(f"{path} exists with other content. Move it, or choose another folder.")
+
+
 @contextmanager
 def _new_file(path: Path) -> Iterator[Path]:
     """Like `atomic`, but never in place of a file that holds something else."""
     with atomic(path) as partial:
         yield partial
-        if path.exists() and not filecmp.cmp(path, partial, shallow=False):
-            raise UserError(f"{path} exists with other content. Move it, or choose another folder.")
+        _check_new(path, partial)
 
 
 def _copy_config(template: str, path: Path) -> Path:
@@ -43,8 +54,30 @@ def _copy_config(template: str, path: Path) -> Path:
     return path
 
 
-def write_starter_config(folder: Path) -> Path:
-    return _copy_config("starter.yaml", folder / CONFIG_NAME)
+def write_starter_configs(folder: Path) -> tuple[Path, Path]:
+    """One for comparing methods in one place, and one for real registries."""
+    return (
+        _copy_config("starter.yaml", folder / CONFIG_NAME),
+        _copy_config("starter-private.yaml", folder / _PRIVATE_CONFIG_NAME),
+    )
+
+
+def write_own_configs(
+    folder: Path, file: Path, encoding: str | None
+) -> tuple[Path, Path, list[str]]:
+    """The two starter configs for the columns of ``file``, and what the user should check."""
+    validated(LabelFile, {"file": file.absolute(), "encoding": encoding}, "--encoding")
+    if file.resolve() in (folder.resolve(), *folder.resolve().parents):
+        raise UserError(f"{folder} would be read as part of {file}. Choose a folder outside it.")
+    found = guess_columns(file, encoding)
+    config, private = folder / CONFIG_NAME, folder / _PRIVATE_CONFIG_NAME
+    # Neither is written unless both can be.
+    with protecting(file), _new_file(config) as first, _new_file(private) as second:
+        for name, partial in (("starter.yaml", first), ("starter-private.yaml", second)):
+            template = resources.files("hpctl.study").joinpath(name).read_text(encoding="utf-8")
+            partial.write_text(filled_in(template, found, file, folder, encoding), encoding="utf-8")
+        _check_new(config, first)
+    return config, private, list(what_to_check(found))
 
 
 def _public_words(seed: int) -> list[str]:
@@ -68,6 +101,9 @@ def write_synthetic_study(
     table = ([row[column] for column in COLUMNS] for row in rows)
     _write_table(folder / "reports.csv", chain([COLUMNS], table))
     _write_table(folder / "public_words.txt", ([word] for word in _public_words(seed)))
+    for task, names in code_tables().items():
+        _write_table(folder / "codes" / f"{task}.csv", [("code", "name"), *names])
+    _copy_config("synthetic-private.yaml", folder / _PRIVATE_CONFIG_NAME)
     return _copy_config("synthetic.yaml", folder / CONFIG_NAME)
 
 
@@ -106,8 +142,14 @@ def run_demo(
     folder = RunFolder(Path(str(overrides["output"])))
 
     def write() -> str:
-        say(f"Generating {reports:,} synthetic reports of {registries} registries.")
-        folder.create()
-        return str(write_synthetic_study(folder.root / "corpus", reports, registries, 0, words))
+        corpus = folder.root / "corpus"
+        if not (corpus / CONFIG_NAME).exists():
+            say(f"Generating {reports:,} synthetic reports of {registries} registries.")
+            folder.create()
+            write_synthetic_study(corpus, reports, registries, 0, words)
+        # Other data or arms need not go with the private arm and its code lists.
+        is_changed = any(key.startswith(("data", "study", "train.privacy")) for key in overrides)
+        private = corpus / _PRIVATE_CONFIG_NAME
+        return str(private if private.exists() and not is_changed else corpus / CONFIG_NAME)
 
     run_stages(world, Path(world.from_leader(write)), overrides)

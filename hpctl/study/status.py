@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from datetime import timedelta
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+from hpctl.config.section import POOLED
 from hpctl.errors import UserError
 from hpctl.events import read_events
 from hpctl.report.tables import Table
@@ -24,6 +27,19 @@ def _last(events: list[Event], *kinds: str) -> Event | None:
     return next((event for event in reversed(events) if event["event"] in kinds), None)
 
 
+def _best_loss(cycles: list[Event]) -> tuple[str, str]:
+    """The least validation loss as a mean over registries, and what it was measured on."""
+    legs: dict[int, list[float]] = defaultdict(list)
+    for cycle in cycles:
+        legs[cycle["leg"]].append(fmean(each["loss"] for each in cycle["scores"].values()))
+    names = {name for cycle in cycles for name in cycle["scores"]}
+    if len(names) == 1:
+        over = "all reports" if POOLED in names else min(names)
+    else:
+        over = f"{len(names)} registries" + ", each in its turn" * (len(legs) > 1)
+    return f"{fmean(map(min, legs.values())):.4f}", over
+
+
 def _arm_row(arm: str, model: str, events: list[Event], since: float) -> list[str]:
     own = [each for each in events if each.get("arm") == arm and each.get("model") == model]
     cycles = [each for each in own if each["event"] == "validation"]
@@ -32,13 +48,11 @@ def _arm_row(arm: str, model: str, events: list[Event], since: float) -> list[st
     state = "begun" if hop else "waiting"
     if end:
         state = "failed" if end["event"] == "failed" else "trained"
-    row = [arm, state, "", "", ""]
+    row = [arm, state, "", "", "", ""]
     if cycles:
-        leg = [each for each in cycles if each["leg"] == cycles[-1]["leg"]]
-        best = min(sum(scores["loss"] for scores in each["scores"].values()) for each in leg)
-        row[2:4] = f"{cycles[-1]['epochs']:g}", f"{best:.4f}"
+        row[2:5] = f"{cycles[-1]['epochs']:g}", *_best_loss(cycles)
     if hop and not end:
-        row[4] = f"at {hop['registry']}, {_ago(hop)}"
+        row[5] = f"at {hop['registry']}, {_ago(hop)}"
     return row
 
 
@@ -54,6 +68,26 @@ def _summary(folder: RunFolder, events: list[Event]) -> str:
     )
 
 
+def _ring_lines(events: list[Event]) -> list[str]:
+    """Of a ring by hand-off, as far as this registry has heard."""
+    newest = _last(events, "ring")
+    if not newest:
+        return []
+    turns = [each for each in events if each["event"] == "ring" and each["ring"] == newest["ring"]]
+    # A watcher that starts again logs what it finds again. A drop undoes turns that were heard of.
+    last = max(
+        turns, key=lambda each: (not each["turn"], each["drops"], each["turns"], -each["time"])
+    )
+    if not last["turn"]:
+        return ["The ring is finished for this registry."]
+    left = max(last["most"] - last["transfer"], 0)
+    sent = (
+        f"That was transfer {last['transfer']:,}" if last["transfer"] else "Nothing has been sent"
+    )
+    whose = f"It is the turn of {last['turn']}, since {_ago(last)}."
+    return [f"{whose} {sent}, and at most {left:,} are left."]
+
+
 def run_status(root: Path) -> tuple[list[str], list[Table]]:
     folder = RunFolder(root)
     events = read_events(folder.events)
@@ -65,13 +99,14 @@ def run_status(root: Path) -> tuple[list[str], list[Table]]:
     lines += [f"{each['what']} ({_ago(each)})" for each in recent if each["event"] == "stalled"]
     if saved := _last(events, "saved"):
         lines.append(f"The last checkpoint was saved {_ago(saved)}.")
+    lines += _ring_lines(events)
     if search := _last(events, "trial"):
         counts = ", ".join(f"{count:,} {state}" for state, count in search["trials"].items())
         best = "" if search["best"] is None else f" The best scores {search['best']:.4f}."
         lines.append(f"Trials: {counts}.{best}")
     if start := _last(events, "started"):
         rows = [_arm_row(arm, each, events, start["time"]) for arm, each in start["arms"].items()]
-        header = ["arm", "state", "epochs", "best validation loss", "last hop"]
+        header = ["arm", "state", "epochs", "best validation loss", "mean over", "last hop"]
         tables.append(Table("Arms", header, rows))
     if folder.results.exists():
         lines.append(f"Results: {folder.results}")

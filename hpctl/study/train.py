@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import math
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 from hpctl.config.section import POOLED
+from hpctl.data.shards.prepared import Corpus
+from hpctl.data.shards.reader import RegistryShards
 from hpctl.errors import UserError
+from hpctl.federation.agreement import Agreement
+from hpctl.federation.arm_data import ArmData
+from hpctl.federation.private.data import PrivateData
+from hpctl.federation.routes import Route
+from hpctl.federation.scheduler import run_trainings
+from hpctl.federation.training import Trained, Training
+from hpctl.federation.workers import Workers
 from hpctl.models.bundle import save_bundle, weights_digest
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.layout import Layout
+from hpctl.privacy.secure_sum import share_of_noise
 from hpctl.storage import folder_name
-from hpctl.strategies.executor import Airfield, fly
-from hpctl.strategies.flights import Flight, Trained
-from hpctl.strategies.routes import Route
-from hpctl.study.context import Context
-from hpctl.study.materials import ArmMaterials
+from hpctl.study.folder import RunFolder
+from hpctl.study.plan import Plan
 
 BUNDLES = "bundles"
 
@@ -30,27 +36,25 @@ def bundle_folder(arm_folder: Path, route: Route, registry: str) -> Path:
 
 
 def store_model(
-    context: Context, arm: str, building: Path, trained: Trained, registry: str, **more: object
+    plan: Plan, arm: str, folder: RunFolder, bundle: Path, trained: Trained, **more: object
 ) -> None:
-    """Write a bundle where the arm is being built. No hash of any report goes into it."""
-    config, route = context.config, context.routes[arm]
+    """Write a bundle. No hash of any report goes into it: the run's folder keeps that."""
+    route = plan.routes[arm]
+    config = plan.config_for(route)
     training = {
         "arm": route.variant_of or arm,
-        "vocabulary": route.vocabulary,
-        "min_cases": config.vocabulary.min_cases
-        if route.vocabulary in ("public", "fixed")
-        else None,
+        "vocabulary": route.arm.vocabulary,
+        "min_cases": config.vocabulary.min_cases if route.arm.has_public_words else None,
         "min_label_cases": config.vocabulary.min_label_cases,
         "masked": sorted(config.data.identifiers or []),
         "privacy": config.train.privacy and config.train.privacy.model_dump(),
         "labels": "weak" if config.data.weak_labels else "given",
         "fine_tuned": bool(config.train.start_from),
         "epochs": trained.epochs,
-        "validation_loss": trained.validation_loss,
+        "validation_loss": None if trained.leg.blind else trained.validation_loss,
     }
-    bundle = bundle_folder(building, route, registry)
-    save_bundle(bundle, trained.model, {**training, **more})
-    context.folder.note(weights_digest(bundle), context.prepared.digest)
+    save_bundle(bundle, trained.model.finished(), {**training, **more})
+    folder.note(weights_digest(bundle), plan.data_digest)
 
 
 def refuse_failure(arm: str, failure: str | None) -> None:
@@ -58,86 +62,121 @@ def refuse_failure(arm: str, failure: str | None) -> None:
         raise SharedError(f"Arm {arm}: {failure}")
 
 
-def plan_flight(
-    context: Context, arm: str, ranks: Group, materials: ArmMaterials | None = None
-) -> Flight:
-    """Its bundles are built beside its checkpoints, and become the arm's when it lands."""
-    route, digest, start = context.routes[arm], context.model_digest(arm), time.monotonic()
-    folder, output = context.folder.checkpoints(arm, digest), context.folder.model(arm)
-    record = partial(context.log.record, arm=arm, model=digest[:12])
+def arm_data(
+    plan: Plan, arm: str, agreement: Agreement, folder: RunFolder, releases: Path
+) -> ArmData:
+    """Its `agree` is still to be called."""
+    route = plan.routes[arm]
+    config = plan.config_for(route)
+    parent = folder.model(route.parent) if route.parent else config.train.start_from
+    kind = PrivateData if route.arm.noise else ArmData
+    encoder = plan.encoder_of(config.model)
+    return kind(config, route, encoder, agreement.for_arm(route.arm), parent, releases)
+
+
+def training_of(
+    plan: Plan,
+    arm: str,
+    agreement: Agreement,
+    workers: Workers,
+    folder: RunFolder,
+    releases: Path | None = None,
+) -> Training:
+    """An arm's bundles are built beside its checkpoints, and become its own when it finishes."""
+    route, digest = plan.routes[arm], plan.model_digest(arm)
+    checkpoints = folder.checkpoints(arm, digest)
+    record = partial(workers.log.record, arm=arm, model=digest[:12])
+    started = time.monotonic()
 
     def keep(trained: Trained) -> None:
-        store_model(context, arm, folder / BUNDLES, trained, trained.leg.hops[0])
+        bundle = bundle_folder(checkpoints / BUNDLES, route, trained.leg.hops[0])
+        store_model(plan, arm, folder, bundle, trained)
 
     def publish_bundles() -> None:
-        context.folder.install(folder / BUNDLES, output, digest)
-        shutil.rmtree(folder)
-        seconds = round(time.monotonic() - start, 1)
+        folder.install(checkpoints / BUNDLES, folder.model(arm), digest)
+        shutil.rmtree(checkpoints)
+        seconds = round(time.monotonic() - started, 1)
         record("trained", f"{arm}: trained in {seconds} s", seconds=seconds)
 
-    def land(failure: str | None) -> None:
-        ranks.from_leader(partial(record, "failed") if failure else publish_bundles)
+    def finish(failure: str | None) -> None:
+        workers.world.from_leader(partial(record, "failed") if failure else publish_bundles)
         refuse_failure(arm, failure)
 
-    registries, traced = len(context.layout.registries), context.config.study.traced_reports
-    is_ring = route.shared_model and not (
-        route.independent or route.home or route.legs[0].federated
-    )
-    is_traced = traced and is_ring and not route.seed_shift
-    return Flight(
-        arm,
-        digest,
-        context.config_for(route),
-        route,
-        materials or ArmMaterials(context, route),
-        folder,
-        keep,
-        land,
-        traced_reports=math.ceil(traced / registries) if is_traced else 0,
-    )
+    traced: tuple[str, ...] = ()
+    is_ring = route.arm.route in ("once", "cycles") and route.shared_model and not route.independent
+    is_everywhere = route.members == agreement.layout.registries
+    if is_ring and is_everywhere and not (route.seed_shift or route.is_private):
+        traced = plan.traced_at
+    config = plan.config_for(route)
+    data = arm_data(plan, arm, agreement, folder, releases or checkpoints)
+    data.agree()
+    return Training(arm, digest, config, route, data, checkpoints, keep, finish, traced_at=traced)
 
 
-def _fly_arms(context: Context, arms: Sequence[str], field: Airfield) -> None:
-    ranks = field.layout.world
-    flights = (plan_flight(context, arm, ranks) for arm in arms)
+def _train(
+    plan: Plan, arms: Sequence[str], agreement: Agreement, workers: Workers, folder: RunFolder
+) -> None:
+    waiting = (training_of(plan, arm, agreement, workers, folder) for arm in arms)
     if arms:
-        fly(field, lambda: next(flights, None))
+        run_trainings(workers, lambda: next(waiting, None))
 
 
-def _fly_experiments(context: Context, arms: Sequence[str], backend: str) -> None:
-    """Each takes one rank, of its registry's group."""
-    layout, routes = context.layout, context.routes
-    own = [arm for arm in arms if routes[arm].home in layout.own]
-    for arm in own[layout.group.rank :: layout.group.size]:
-        alone = Layout(Group(), [str(routes[arm].home)])
-        field = context.airfield(alone, backend, len({routes[arm].home for arm in arms}) > 1)
-        try:
-            _fly_arms(context, [arm], field)
-        except SharedError as error:  # shared by this arm's one rank, and not by the world
-            cause = str(error).removeprefix(f"Arm {arm}: ")
-            raise UserError(f"Arm {arm}, at {routes[arm].home} alone: {cause}") from None
+def _train_experiment(
+    plan: Plan, arm: str, corpus: Corpus, workers: Workers, folder: RunFolder
+) -> None:
+    """On ``workers`` that are one rank."""
+    route = plan.routes[arm]
+
+    def shards_of(registry: str) -> RegistryShards:
+        return corpus.shards(registry).with_percent(route.percent, plan.config.seed)
+
+    try:
+        _train(plan, [arm], Agreement(plan.config, workers.layout, shards_of), workers, folder)
+    except SharedError as error:  # shared by this arm's one rank, and not by the world
+        cause = str(error).removeprefix(f"Arm {arm}: ")
+        raise UserError(f"Arm {arm}, at {route.home} alone: {cause}") from None
 
 
-def train_arms(context: Context, backend: str) -> None:
-    folder, world, routes = context.folder, context.world, context.routes
-    digests = {arm: context.model_digest(arm) for arm, route in routes.items() if route.is_trained}
-    done = world.from_leader(
-        lambda: [arm for arm in digests if folder.is_current(folder.model(arm), digests[arm])]
-    )
-    for arm in done if world.is_leader else []:
-        shutil.rmtree(folder.checkpoints(arm, digests[arm]), ignore_errors=True)
-        context.log.record("skipped", f"{arm}: already trained", arm=arm, model=digests[arm][:12])
+def _untrained(plan: Plan, names: Iterable[str], workers: Workers, folder: RunFolder) -> list[str]:
+    arms = []
+    for arm in (arm for arm in names if plan.routes[arm].is_trained):
+        digest = plan.model_digest(arm)
+        if folder.is_current(folder.model(arm), digest):
+            shutil.rmtree(folder.checkpoints(arm, digest), ignore_errors=True)
+            workers.log.record("skipped", f"{arm}: already trained", arm=arm, model=digest[:12])
+        else:
+            arms.append(arm)
+    return arms
 
-    def waiting(wanted: Callable[[Route], object]) -> list[str]:
-        return [arm for arm in digests if arm not in done and wanted(routes[arm])]
 
-    with context.watch.saving():
-        ring = waiting(lambda route: not (route.home or route.pooled))
-        _fly_arms(context, ring, context.airfield(context.layout, backend))
-        if pooled := waiting(lambda route: route.pooled):
-            _fly_arms(context, pooled, context.airfield(Layout(world, [POOLED]), backend, True))
-    # An experiment's parents go first.
-    for with_parent in (False, True):
-        arms = waiting(lambda route: route.home and bool(route.parent) == with_parent)  # noqa: B023
-        with context.watch.saving():
-            _fly_experiments(context, arms, backend)
+def train_arms(
+    plan: Plan,
+    corpus: Corpus,
+    agreement: Agreement,
+    workers: Workers,
+    folder: RunFolder,
+    only: Iterable[str] | None = None,
+) -> None:
+    world, layout, routes = workers.world, workers.layout, plan.routes
+    arms = world.from_leader(lambda: _untrained(plan, only or routes, workers, folder))
+    for arm in (arm for arm in arms if routes[arm].arm.noise == "shared"):
+        share_of_noise(len(routes[arm].members))
+    arms.sort(key=lambda arm: not routes[arm].is_private)  # so that a ledger refuses at once
+    with workers.watch.saving():
+        ring = [arm for arm in arms if not (routes[arm].home or routes[arm].pooled)]
+        _train(plan, ring, agreement, workers, folder)
+        if pooled := [arm for arm in arms if routes[arm].pooled]:
+            together = workers.within(Layout(world, [POOLED]), others_work=True)
+            _train(plan, pooled, agreement, together, folder)
+    # Each experiment takes one rank of its registry's group. Parents go first.
+    for has_parent in (False, True):
+        homes = {
+            arm: home
+            for arm in arms
+            if (home := routes[arm].home) and bool(routes[arm].parent) == has_parent
+        }
+        own = [arm for arm, home in homes.items() if home in layout.own]
+        with workers.watch.saving():
+            for arm in own[layout.group.rank :: layout.group.size]:
+                alone = workers.within(Layout(Group(), [homes[arm]]), len({*homes.values()}) > 1)
+                _train_experiment(plan, arm, corpus, alone, folder)

@@ -13,10 +13,11 @@ from torch import Tensor
 
 from hpctl.config.schema import Optimizer
 from hpctl.kernels.adadelta import adadelta_rows
+from hpctl.kernels.jit import run_pieces
 
 
 def _as_rows(tensor: Tensor) -> Tensor:
-    return tensor[None] if tensor.dim() == 1 else tensor.flatten(1)
+    return tensor.reshape(1, -1) if tensor.dim() < 2 else tensor.flatten(1)
 
 
 def _rows_of(gradient: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,12 +50,18 @@ class LazyAdadelta:
     def step(self, rate: float) -> None:
         step = int(self._steps.add_(1))
         rho, epsilon = self._settings.rho, self._settings.epsilon
+        pieces = []
         for parameter, (squares, updates, visited) in zip(
             self._parameters, self._state, strict=True
         ):
-            assert parameter.grad is not None
+            if parameter.grad is None:  # an unused parameter misses no decay, as in torch
+                visited += 1
+                continue
             rows, gradient = _rows_of(parameter.grad)
             decay = torch.pow(rho, (step - 1 - visited[rows]).to(gradient.dtype))
             visited.index_fill_(0, rows, step)
             weights = _as_rows(parameter.detach())
-            adadelta_rows(weights, squares, updates, rows, gradient, decay, (rate, rho, epsilon))
+            pieces += adadelta_rows(
+                weights, squares, updates, rows, gradient, decay, (rate, rho, epsilon)
+            )
+        run_pieces(pieces)

@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors.torch import load
 from torch import Tensor
 
 from hpctl.clock import CLOCK
 from hpctl.config.schema import Train
-from hpctl.models.base import Model, Scores
-from hpctl.parallel.gradients import GradientSum
+from hpctl.data.shards.examples import Examples
+from hpctl.errors import UserError
+from hpctl.kernels.jit import meanwhile
+from hpctl.models.base import Model
+from hpctl.parallel.buckets import Buckets
+from hpctl.parallel.gradients import GradientSum, gradient_kind, match_gradients
 from hpctl.parallel.group import Group, SharedError
-from hpctl.shards.examples import Examples
+from hpctl.parallel.weights import pack_weights
 from hpctl.streams import draw_bits, generator, stream_key
+from hpctl.tasks import task_of
+from hpctl.tasks.base import Scores
 from hpctl.training.optimizers import Stepper
 from hpctl.training.prefetch import prefetching
 
-# Fixed, so that the rounding of a score does not depend on the rank count.
-_SCORING_BATCH = 128
+# Fixed, so that the rounding of a score does not depend on the rank count. Large, since the reports
+# of a batch share the work on their words.
+_SCORING_BATCH = 512
+_SCORED_TOGETHER = 4  # batches
 # Reading a loss makes the host wait for a GPU, so this many are read at once.
 _LOSSES_AT_ONCE = 64
 _OUT_OF_MEMORY = "out of memory. Lower train.batch_size, job.in_flight or the model's sizes."
@@ -57,17 +66,21 @@ class Trainer:
         self, model: Model, examples: Examples, settings: Train, seed: int, name: str
     ) -> None:
         self._model = model
+        self._task = task_of(model)
         self._examples = examples
         self._batch_size = settings.batch_size
+        self._micro_batch_size = settings.micro_batch_size or settings.batch_size
+        self._warmup_steps = settings.optimizer.warmup_steps
         self._stream = (seed, name)
-        self._parameters = list(model.parameters())
+        self._parameters = [each for each in model.parameters() if each.requires_grad]
         self.optimizer = Stepper(self._parameters, settings.optimizer)
-        self._epoch, self._order = -1, np.arange(0)
+        self._epoch = -1
+        self._order = np.arange(0)
         # On a CPU, a thread for the input would only take a core from the kernels.
         self._steps_ahead = 0 if model.device.type == "cpu" else 2
         self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
 
-    def _draw(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
+    def draw(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
         """The examples of a step, for the whole group, and each one's random key."""
         epoch, place = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:
@@ -77,6 +90,7 @@ class Trainer:
         key = np.array([stream_key(*self._stream, "examples", epoch)], np.uint64)
         return indices, draw_bits(key, indices)
 
+    @torch.enable_grad()
     def train(
         self,
         steps: Iterable[int],
@@ -88,9 +102,11 @@ class Trainer:
 
         A step's number, counted from the first epoch, decides its batch.
         """
-        group, taken = gradient_sum.group, 0
+        group = gradient_sum.group
+        taken = 0
         losses: dict[int, Tensor] = {}
         lacks_memory = False
+        buckets = Buckets(self._parameters) if self._sums_in_buckets(gradient_sum) else None
 
         @contextmanager
         def within_memory() -> Iterator[None]:
@@ -99,26 +115,36 @@ class Trainer:
                 with Failed.on_lack_of_memory(), CLOCK.charging("compute"):
                     yield
             except Failed:
+                if buckets:  # the other ranks wait inside the sum, where they cannot be told
+                    raise UserError(f"A rank is {_OUT_OF_MEMORY}") from None
                 lacks_memory = True
 
         def agreed(wish: bool) -> bool:
-            """Whether any rank has the wish. All fail together if one lacked memory."""
-            flags = group.concatenate(np.array([[lacks_memory, wish]], np.uint8)).max(axis=0)
+            """Whether any rank has the wish. All fail together if one lacked memory.
+
+            The same message gives every rank a gradient for each parameter that any rank used.
+            """
+            own = [lacks_memory, wish, *map(gradient_kind, self._parameters)]
+            flags = group.concatenate(np.array([own], np.uint8)).max(axis=0)
             if flags[0]:
                 raise Failed(_OUT_OF_MEMORY)
+            if group.size > 1:
+                match_gradients(self._parameters, flags[2:].tolist())
             return bool(flags[1])
 
-        with prefetching(partial(self._stage, group), self._steps_ahead) as inputs:
+        prepare = lru_cache(1)(partial(self._prepare, group))
+        with prefetching(prepare, self._steps_ahead) as inputs:
             for step in steps:
                 for parameter in self._parameters:
                     parameter.grad = None
-                with within_memory():
-                    losses[step] = self._backward(step, inputs, group)
+                with within_memory(), meanwhile(partial(prepare, step + 1)):
+                    losses[step] = self._backward(step, inputs, group, buckets)
                 with CLOCK.charging("communication"):
                     paused = agreed(pause())
-                    gradient_sum(self._parameters)
+                    if not buckets:
+                        gradient_sum(self._parameters)
                 with within_memory():
-                    self._update(rate)
+                    self._update(rate * min(1, (step + 1) / (self._warmup_steps or 1)))
                 taken += 1
                 if len(losses) == _LOSSES_AT_ONCE:
                     self._check(losses, group)
@@ -126,30 +152,69 @@ class Trainer:
                     break
         agreed(False)
         self._check(losses, group)
+        self._share_buffers(group)
         return taken
 
-    def _stage(self, group: Group, step: int) -> tuple[Any, int]:
-        """This rank's part of a step's batch, as the model takes it, and the whole batch's size."""
-        indices, keys = self._draw(step)
-        part = np.arange(len(indices))
+    def _sums_in_buckets(self, gradient_sum: GradientSum) -> bool:
+        return self._model.spec.dense and gradient_sum.backend == "torch"
+
+    def _share_buffers(self, group: Group) -> None:
+        """Each rank's statistics of batch norm are of its own reports. All keep the leader's."""
+        if group.size > 1:
+            names = dict(self._model.network.named_buffers())
+            buffers = {name: each for name, each in self._model.state().items() if name in names}
+            if buffers:
+                self._model.adopt(load(group.broadcast(pack_weights(buffers))))
+
+    def _prepare(self, group: Group, step: int) -> tuple[list[Any], int]:
+        """This rank's parts of a step's batch, as the task takes them, and the whole's size."""
+        indices, keys = self.draw(step)
+        own = np.arange(len(indices))
         if group.size > 1:  # dealt by length, so that no rank waits for another's long reports
             by_length = np.argsort(self._examples.lengths[indices], kind="stable")
-            part = by_length[group.rank :: group.size]
-        return self._model.stage(self._examples.batch(indices[part], keys[part])), len(indices)
+            own = by_length[group.rank :: group.size]
+        size = self._micro_batch_size
+        parts = (own[first : first + size] for first in range(0, len(own), size))
+        batches = (self._examples.batch(indices[part], keys[part]) for part in parts)
+        return [self._task.prepare(self._model, batch) for batch in batches], len(indices)
 
     def _backward(
-        self, step: int, inputs: Callable[[int], tuple[Any, int]], group: Group
+        self,
+        step: int,
+        inputs: Callable[[int], tuple[list[Any], int]],
+        group: Group,
+        buckets: Buckets | None,
     ) -> Tensor:
-        """Set this rank's part of the step's gradients, and return its loss."""
+        """Set this rank's part of the step's gradients, and return its part of the loss."""
         with CLOCK.charging("input"):
-            staged, size = inputs(step)
-        loss = self._model.staged_loss(staged)
-        # Dividing by the whole batch's size makes the ranks' gradients add up to its own.
+            parts, size = inputs(step)
+
+        def loss_of(prepared: Any) -> Tensor:
+            # Dividing by the whole batch's size makes the parts' gradients add up to its own.
+            return self._task.loss(self._model, prepared) / size
+
+        if buckets:
+            return buckets.backward([partial(loss_of, each) for each in parts])
+        total = torch.zeros((), device=self._model.device)
+        for loss in map(loss_of, parts):
+            self._add_gradients(loss)
+            total += loss.detach()
+        return total
+
+    def _add_gradients(self, loss: Tensor) -> None:
         # `backward` would forget that a sparse gradient is coalesced, which a GPU is slow to redo.
-        gradients = torch.autograd.grad(loss / size, self._parameters)
+        gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True)
+        seen = set()
         for parameter, gradient in zip(self._parameters, gradients, strict=True):
-            parameter.grad = gradient if gradient.is_sparse else gradient.contiguous()
-        return loss.detach()
+            if gradient is None:
+                continue
+            if not gradient.is_sparse:
+                # Two weights that are added get one tensor, which clipping would scale twice.
+                memory = gradient.untyped_storage().data_ptr()
+                gradient = gradient.clone() if memory in seen else gradient
+                gradient = gradient.contiguous()
+                seen.add(memory)
+            parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
 
     def _update(self, rate: float) -> None:
         self.optimizer.step(rate)
@@ -170,25 +235,43 @@ class Trainer:
 
 def scoring_batches(examples: Sized, group: Group) -> Iterator[NDArray[np.int64]]:
     """This rank's consecutive part of the examples, in batches that no rank count changes."""
-    starts = range(0, len(examples), _SCORING_BATCH)
-    for start in starts[group.share(len(starts))]:
-        yield np.arange(start, min(start + _SCORING_BATCH, len(examples)))
+    count = math.ceil(len(examples) / _SCORING_BATCH)
+    for batch in range(count)[group.share(count)]:
+        yield np.arange(len(examples) * batch // count, len(examples) * (batch + 1) // count)
+
+
+def _sampled(examples: Examples, most_reports: int | None) -> NDArray[np.int64]:
+    reports = np.unique(examples.report_of)
+    if not most_reports or len(reports) <= most_reports:
+        return np.arange(len(examples))
+    sample = reports[np.arange(most_reports) * len(reports) // most_reports]
+    return np.flatnonzero(np.isin(examples.report_of, sample))
 
 
 @torch.no_grad()
-def validation_scores(
-    model: Model, examples: Examples, group: Group, most_reports: int | None = None
-) -> Scores:
-    """On all the examples, or on those of reports at even spaces."""
-    chosen, reports = np.arange(len(examples)), np.unique(examples.report_of)
-    if most_reports and len(reports) > most_reports:
-        sample = reports[np.arange(most_reports) * len(reports) // most_reports]
-        chosen = np.flatnonzero(np.isin(examples.report_of, sample))
+def scores_by_registry(
+    model: Model, examples: Mapping[str, Examples], group: Group, most_reports: int | None = None
+) -> dict[str, Scores]:
+    """On all the examples of each, or on those of reports at even spaces."""
+    task = task_of(model)
+    chosen = {name: _sampled(each, most_reports) for name, each in examples.items()}
+    parts = [(at, own[each]) for at, own in chosen.items() for each in scoring_batches(own, group)]
 
-    def own_share() -> list[list[float]]:
+    def own_share() -> list[tuple[str, list[float]]]:
+        sums = []
         with Failed.on_lack_of_memory():
-            batches = scoring_batches(chosen, group)
-            return [model.validation_sums(examples.batch(chosen[each])) for each in batches]
+            for first in range(0, len(parts), _SCORED_TOGETHER):
+                some = parts[first : first + _SCORED_TOGETHER]
+                sums += task.sums_of_each(model, [examples[at].batch(own) for at, own in some])
+        return [(name, each) for (name, _), each in zip(parts, sums, strict=True)]
 
-    sums = np.sum([each for share in group.together(own_share) for each in share], axis=0)
-    return model.validation_scores(sums.tolist(), len(chosen))
+    found = [part for share in group.together(own_share) for part in share]
+    totals = {name: np.sum([each for at, each in found if at == name], axis=0) for name in chosen}
+    return {
+        name: task.validation_scores(model, total.tolist(), len(chosen[name]))
+        for name, total in totals.items()
+    }
+
+
+def validation_scores(model: Model, examples: Examples, group: Group) -> Scores:
+    return scores_by_registry(model, {"": examples}, group)[""]

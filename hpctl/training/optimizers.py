@@ -14,7 +14,8 @@ from hpctl.training.adadelta import LazyAdadelta
 def _clip(parameters: Sequence[Tensor], most: float) -> None:
     values = []
     for parameter in parameters:
-        assert parameter.grad is not None
+        if parameter.grad is None:
+            continue
         if parameter.grad.is_sparse:
             parameter.grad = parameter.grad.coalesce()
         values.append(parameter.grad._values() if parameter.grad.is_sparse else parameter.grad)
@@ -71,7 +72,7 @@ class Stepper:
             self._optimizer.step(rate)
             return
         for parameter in self._parameters:
-            assert parameter.grad is not None
-            parameter.grad = parameter.grad.to_dense()
+            if parameter.grad is not None:
+                parameter.grad = parameter.grad.to_dense()
         self._optimizer.param_groups[0]["lr"] = rate
         self._optimizer.step()

@@ -11,12 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpctl.config.schema import DifferentialPrivacy, Train
+from hpctl.config.privacy import DifferentialPrivacy
+from hpctl.config.schema import Train
+from hpctl.data.shards.examples import Examples
 from hpctl.errors import UserError
 from hpctl.models.base import Model
+from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group
-from hpctl.shards.examples import Examples
+from hpctl.tasks import loss_of
 from hpctl.training.loop import Trainer
+from hpctl.training.noise import SecretRandom
 
 
 @cache
@@ -51,28 +55,36 @@ class PrivateTrainer(Trainer):
     ) -> None:
         super().__init__(model, examples, settings, seed, name)
         assert settings.privacy
-        self._cases, self._clip_norm = examples.by_case(), settings.privacy.clip_norm
+        self._cases = examples.by_case()
+        self._clip_norm = settings.privacy.clip_norm
         self.steps_per_epoch = math.ceil(len(self._cases) / settings.batch_size)
         self.sample_rate = 1 / self.steps_per_epoch
         steps = settings.max_epochs * self.steps_per_epoch
         self.noise_multiplier = noise_multiplier(settings.privacy, self.sample_rate, steps)
 
-    def _backward(self, step: int, inputs: object, group: Group) -> Tensor:
+    def _prepare(self, group: Group, step: int) -> tuple[list[object], int]:
+        return [], 0  # it draws its own cases
+
+    def _sums_in_buckets(self, gradient_sum: GradientSum) -> bool:
+        return False  # each case's gradient is clipped before any sum
+
+    def _backward(self, step: int, inputs: object, group: Group, buckets: object) -> Tensor:
         """Draws its own cases, in place of the step's ``inputs``."""
-        # Never from the study's seed: whoever knows that could draw the same noise and remove it.
-        random = self._random = np.random.default_rng(
-            list(group.broadcast(secrets.token_bytes(32)))
-        )
-        chosen = np.flatnonzero(random.random(len(self._cases)) < self.sample_rate)
-        keys = random.integers(2**64, size=len(self._examples), dtype=np.uint64)
+        random = self._random = SecretRandom(group.broadcast(secrets.token_bytes(32)))
+        chosen = np.flatnonzero(random.uniform(len(self._cases)) < self.sample_rate)
+        keys = random.bits(len(self._examples))
+        # Nothing but the noised gradient may leave a trace of a case in the model.
+        buffers = {each: each.clone() for each in self._model.buffers()}
         sums = [torch.zeros_like(parameter) for parameter in self._parameters]
         for case in chosen[group.share(len(chosen))]:
             indices = self._cases[case]
-            loss = self._model.loss(self._examples.batch(indices, keys[indices])) / len(indices)
+            loss = loss_of(self._model, self._examples.batch(indices, keys[indices])) / len(indices)
             gradients = [
                 each.coalesce() if each.is_sparse else each
-                for each in torch.autograd.grad(loss, self._parameters)
+                for each in torch.autograd.grad(loss, self._parameters, materialize_grads=True)
             ]
+            for buffer, before in buffers.items():
+                buffer.copy_(before)
             norm = math.hypot(
                 *(float((each.values() if each.is_sparse else each).norm()) for each in gradients)
             )
@@ -86,7 +98,8 @@ class PrivateTrainer(Trainer):
     def _update(self, rate: float) -> None:
         for parameter in self._parameters:
             assert parameter.grad is not None
-            noise = self._model.tensor(self._random.standard_normal(parameter.shape, np.float32))
+            draws = self._random.normal(parameter.numel()).astype(np.float32)
+            noise = self._model.tensor(draws.reshape(parameter.shape))
             parameter.grad.add_(noise, alpha=self.noise_multiplier * self._clip_norm)
             parameter.grad /= self.sample_rate * len(self._cases)
         super()._update(rate)

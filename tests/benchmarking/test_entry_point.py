@@ -2,17 +2,21 @@ import json
 import sys
 from xml.etree import ElementTree
 
+import pytest
+
+from benchmarks.projection import ring_overhead
 from benchmarks.suite import BENCHMARKS
-from tests.ranks import ROOT, run
+from tests.ranks import ROOT, run_warm
 
 # Each of these starts fresh processes, which takes too long for a test.
-IN_OTHER_PROCESSES = {"start-up", "corpus-size", "paper-epoch"}
+IN_OTHER_PROCESSES = {"start-up", "corpus-size", "private-arms", "paper-epoch"}
+IN_OTHER_PROCESSES |= {"whole-run", "ring-cost", "averaging"}
 
 
 def test_a_quick_run_on_two_ranks_writes_figures_and_plots(tmp_path):
     names = set(BENCHMARKS) - IN_OTHER_PROCESSES
     options = ["--quick", "-n", 2, "--out", tmp_path, "--assume", "latency_us=7"]
-    job = run([sys.executable, "-m", "benchmarks", *names, *options], cwd=ROOT)
+    job = run_warm([sys.executable, "-m", "benchmarks", *names, *options], cwd=ROOT)
     assert job.returncode == 0, job.stderr
     assert {path.name for path in tmp_path.iterdir()} == {
         f"{name}.{kind}" for name in names for kind in ("json", "svg")
@@ -38,3 +42,12 @@ def test_a_quick_run_on_two_ranks_writes_figures_and_plots(tmp_path):
     assert projection["projected"]["assumptions"]["latency_us"] == 7
     assert "1024" in projection["projected"]["curves"]["128 a GPU"]["efficiency"]
     assert {check["held_out"] for check in projection["checks"]} == {True, False}
+
+
+def test_the_rings_overhead_is_fitted_and_carried_to_more_ranks():
+    runs = [
+        {"registries": registries, "ranks": ranks, "processor_seconds": 10 * registries + added}
+        for registries in (8, 32)
+        for ranks, added in [(1, 0), (4, 2 * 4 + 0.5 * 16), (8, 2 * 8 + 0.5 * 64)]
+    ]
+    assert ring_overhead(runs)["seconds_a_rank"][1024] == pytest.approx(2 + 0.5 * 1024)

@@ -9,8 +9,10 @@ import pytest
 
 from tests.cluster.hosts import host, need, wait_for
 from tests.ranks import read_csv, skip_outside_ci
+from tests.warm import warm_starts
 
 # A requeued job waits for its credentials to expire, which by default takes two minutes.
+# Memory is not counted, so that jobs run side by side.
 SLURM_CONF = """\
 ClusterName=test
 SlurmctldHost=node(127.0.0.1)
@@ -23,6 +25,7 @@ SlurmdPidFile={folder}/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 MailProg=/bin/true
@@ -62,6 +65,13 @@ def slurm():
         yield node
         node.must("scancel", "--partition=main")
         wait_for(lambda: not node.must("squeue", "--noheader"))
+
+
+@pytest.fixture
+def warm():
+    """The variables under which a job's ranks start with their imports done."""
+    with warm_starts() as variables:
+        yield variables
 
 
 @pytest.fixture(scope="session")

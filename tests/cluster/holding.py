@@ -30,10 +30,16 @@ if "SLURM_RESTART_COUNT" not in os.environ:
 """
 
 
-def hold_training(folder):
-    """Variables for the job, and a file that appears once it is training."""
+def hold_training(folder, warm=None):
+    """Variables for the job, and a file that appears once it is training.
+
+    With the variables of `warm_starts`, its ranks start warm.
+    """
     (folder / "hold").mkdir()
     held = folder / "hold" / "held"
-    (folder / "hold" / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(held=str(held)))
+    program = folder / "hold" / "sitecustomize.py"
+    program.write_text(_SITECUSTOMIZE.format(held=str(held)))
+    if warm:
+        return {**warm, "WARM_PRELUDE": str(program)}, held
     path = [str(folder / "hold"), *filter(None, [os.environ.get("PYTHONPATH")])]
     return {"PYTHONPATH": os.pathsep.join(path)}, held

@@ -22,7 +22,7 @@ def wait_for(condition, explain=lambda: ""):
     limit = time.monotonic() + 200
     while not (found := condition()):
         assert time.monotonic() < limit, explain()
-        time.sleep(0.1)
+        time.sleep(0.2)
     return found
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from hpctl.parallel.launch import launcher_command
-from tests.ranks import hpctl_command, run
+from tests.ranks import hpctl_command, run, run_warm
 
 
 def verdicts(output):
@@ -15,7 +15,7 @@ def verdicts(output):
 
 def doctor_after(patch, *arguments, **options):
     program = f"{patch}\nfrom hpctl.cli import main; main()"
-    return run(
+    return run_warm(
         [*launcher_command(2), sys.executable, "-c", program, "doctor", *arguments], **options
     )
 

@@ -73,3 +73,9 @@ def test_a_mark_from_before_does_not_requeue(statuses, tmp_path):
 
 def test_a_cancelled_job_does_not_requeue(statuses):
     assert statuses(f"kill -TERM $PPID; {STOP}") == [75]
+
+
+def test_a_queue_that_takes_one_job_of_a_user_gets_no_second(statuses, tmp_path):
+    with (tmp_path / "site.yaml").open("a") as file:
+        file.write("\nqueues: {debug: [{one_job: true}]}")
+    assert statuses(STOP, "exit 0") == [75]

@@ -11,15 +11,15 @@ import pytest
 
 from tests.cluster.holding import hold_training
 from tests.cluster.hosts import wait_for
-from tests.ranks import hpctl_command
+from tests.ranks import run
 
 
 @pytest.fixture
-def start(request, config, settings, tmp_path):
+def start(request, warm, config, settings, tmp_path):
     started = []
 
-    def training(mpi):
-        variables, held = hold_training(tmp_path)
+    def training(mpi, fresh=False):
+        variables, held = hold_training(tmp_path, None if fresh else warm)
         variables |= request.getfixturevalue("open_mpi")[1] if mpi == "Open MPI" else {}
         process = psutil.Popen(
             [sys.executable, "-m", "hpctl", "run", config, *settings, "-n", "2"],
@@ -62,7 +62,7 @@ def test_a_signal_ends_in_a_checkpoint_one_message_and_75(start, tmp_path, mpi, 
 
 
 def test_the_ranks_are_suspended_and_killed_with_the_command(start):
-    process, others = start("MPICH")
+    process, others = start("MPICH", fresh=True)
     ranks = [each for each in others if each.cmdline()[0] == sys.executable]
     assert len(ranks) == 2
     process.send_signal(signal.SIGTSTP)
@@ -81,6 +81,7 @@ def test_a_signal_while_the_ranks_start_is_no_crash(config, tmp_path):
         "if os.environ.get('PMI_RANK') == '1': os.kill(os.getpid(), signal.SIGTERM)"
     )
     path = os.pathsep.join([str(tmp_path), *sys.path])
-    job = hpctl_command("run", config, "-n", 2, cwd=tmp_path, env={"PYTHONPATH": path})
+    command = [sys.executable, "-m", "hpctl", "run", config, "-n", 2]
+    job = run(command, cwd=tmp_path, env={"PYTHONPATH": path})
     assert job.returncode == 75
     assert job.stdout + job.stderr == "Stopped by SIGTERM. Run the same command again.\n"

@@ -5,6 +5,8 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.cluster.holding import hold_training
 from tests.cluster.hosts import wait_for
 from tests.ranks import hpctl_command
@@ -34,8 +36,31 @@ class Job:
         return self["JobState"], int(self["Restarts"])
 
 
-def test_the_doctor_as_a_job(slurm, tmp_path):
-    job = Job(slurm, tmp_path, "doctor", "--site", "slurm", "-n", 2)
+@pytest.fixture(scope="module", autouse=True)
+def warned(slurm, config, settings, tmp_path_factory):
+    """A study's folder, and its job once it has been warned of its time limit.
+
+    Slurm looks at limits every 30 seconds, so the other tests run meanwhile. Its ranks are fresh
+    processes, which share no hash seed.
+    """
+    folder = tmp_path_factory.mktemp("warned")
+    (folder / "site.yaml").write_text("base: slurm\nmargin: 5m")
+    variables, held = hold_training(folder)
+
+    def warn():
+        job = Job(slurm, folder, config, *settings, "--site", "site.yaml", "-n", 2, env=variables)
+        wait_for(lambda: held.exists() or job.has_ended(), job.log)
+        slurm.must("scontrol", "update", f"JobId={job.id}", "TimeLimit=5")  # within its margin
+        wait_for(lambda: "Stopped" in job.log() or job.has_ended(), job.log)
+        slurm.must("scontrol", "update", f"JobId={job.id}", "TimeLimit=60")
+        return job
+
+    with ThreadPoolExecutor() as meanwhile:
+        yield folder, meanwhile.submit(warn)
+
+
+def test_the_doctor_as_a_job(slurm, warm, tmp_path):
+    job = Job(slurm, tmp_path, "doctor", "--site", "slurm", "-n", 2, env=warm)
     assert job.outcome() == ("COMPLETED", 0), job.log()
     assert "agree on 2 ranks" in job.log()
 
@@ -67,8 +92,8 @@ def test_a_job_that_stopped_by_aborting_starts_again_on_the_same_node(slurm, tmp
     assert job["ExitCode"] == "75:0" and "Not finished, after 1 requeues" in job.log()
 
 
-def test_a_cancelled_job_saves_and_does_not_come_back(slurm, config, settings, tmp_path):
-    variables, held = hold_training(tmp_path)
+def test_a_cancelled_job_saves_and_does_not_come_back(slurm, warm, config, settings, tmp_path):
+    variables, held = hold_training(tmp_path, warm)
     job = Job(slurm, tmp_path, config, *settings, "--site", "slurm", "-n", 2, env=variables)
     wait_for(lambda: held.exists() or job.has_ended(), job.log)
     slurm.must("scancel", job.id)
@@ -78,27 +103,20 @@ def test_a_cancelled_job_saves_and_does_not_come_back(slurm, config, settings, t
 
 
 def test_a_study_is_warned_of_its_time_limit_requeues_and_ends_as_if_unbroken(
-    slurm, config, settings, tmp_path
+    warned, config, settings
 ):
-    (tmp_path / "site.yaml").write_text("base: slurm\nmargin: 5m")
-    variables, held = hold_training(tmp_path)
-    job = Job(slurm, tmp_path, config, *settings, "--site", "site.yaml", "-n", 2, env=variables)
-    wait_for(lambda: held.exists() or job.has_ended(), job.log)
-    # This brings the job within its margin. Slurm looks at that every 30 seconds.
-    slurm.must("scontrol", "update", f"JobId={job.id}", "TimeLimit=5")
-    with ThreadPoolExecutor() as meanwhile:
-        elsewhere = [*settings, "--set", "output=unbroken", "-n", 2]
-        unbroken = meanwhile.submit(hpctl_command, "run", config, *elsewhere, cwd=tmp_path)
-        wait_for(lambda: "Stopped" in job.log() or job.has_ended(), job.log)
-        slurm.must("scontrol", "update", f"JobId={job.id}", "TimeLimit=60")
-    assert unbroken.result().returncode == 0, unbroken.result().stderr
+    folder, submitted = warned
+    elsewhere = [*settings, "--set", "output=unbroken", "-n", 2]
+    unbroken = hpctl_command("run", config, *elsewhere, cwd=folder)
+    assert unbroken.returncode == 0, unbroken.stderr
 
+    job = submitted.result()
     assert job.outcome() == ("COMPLETED", 1), job.log()
     assert job.log().count("Stopped by SIGUSR1, with the work so far saved") == 1
     assert "Requeue 1 of at most 5" in job.log() and "resumed from a checkpoint" in job.log()
     outputs = ["results.csv", "predictions/*.csv", "models/*/weights.safetensors"]
-    files = [path for pattern in outputs for path in (tmp_path / "unbroken").glob(pattern)]
+    files = [path for pattern in outputs for path in (folder / "unbroken").glob(pattern)]
     assert len(files) == 5
     for path in files:
-        resumed = tmp_path / "runs/study" / path.relative_to(tmp_path / "unbroken")
+        resumed = folder / "runs/study" / path.relative_to(folder / "unbroken")
         assert resumed.read_bytes() == path.read_bytes(), path.name

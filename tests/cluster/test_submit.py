@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from hpctl.cluster.script import shell_word
-from hpctl.cluster.site import Site, site_names
+from hpctl.cluster.site import Limit, Site, site_names
 from tests.ranks import ROOT, run
 
 HOSTILE = ["a b", "it's", '"q"', "$(touch ran)", "`touch ran`", "%j %%", "\\", "é", "*", "{{ 1 }}"]
@@ -161,7 +161,7 @@ def test_a_site_of_ones_own_adds_to_its_base(script, config, tmp_path):
     own = {"base": "frontier", "account": "007", "directives": ["--qos=debug"], "setup": ["date"]}
     (tmp_path / "own.yaml").write_text(yaml.safe_dump({**own, "time": "20m", "margin": "45s"}))
     text = script(config, "--site", "own.yaml")
-    assert "#SBATCH --constraint=nvme\n#SBATCH --qos=debug\n" in text
+    assert "#SBATCH --network=disable_rdzv_get\n#SBATCH --qos=debug\n" in text
     assert "--account=007\n" in text and "USR1@45\n" in text and "+ 1200 - 45))" in text
     assert text.index("module load") < text.index("\ndate\n")
 
@@ -205,4 +205,5 @@ def test_the_jobs_folder_is_current():
 
 def test_the_manual_has_every_site_and_key():
     manual = (ROOT / "docs" / "clusters.md").read_text()
-    assert [name for name in (*site_names(), *Site.model_fields) if f"`{name}`" not in manual] == []
+    names = (*site_names(), *Site.model_fields, *Limit.model_fields)
+    assert [name for name in names if f"`{name}`" not in manual] == []

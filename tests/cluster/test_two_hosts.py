@@ -25,7 +25,7 @@ def hosts():
 
 
 @pytest.fixture
-def on_both(hosts, tmp_path):
+def on_both(hosts, warm, tmp_path):
     def launch(*arguments, second_has_own=None):
         mount = f"mount -t tmpfs none {second_has_own};" if second_has_own else ""
         shell = [*hosts[1].enter, *OWN_SYSFS, "sh", "-c"]
@@ -36,9 +36,8 @@ def on_both(hosts, tmp_path):
         command = [*OWN_SYSFS, *launcher_command(2), *remote, "-hosts", ",".join(ADDRESSES)]
         # Left to itself, MPI would notice that the hosts share memory.
         over_tcp = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "cable", "FI_PROVIDER": "tcp"}
-        return hosts[0].run(
-            *command, sys.executable, "-m", "hpctl", *arguments, cwd=tmp_path, env=over_tcp
-        )
+        command += [sys.executable, "-m", "hpctl", *arguments]
+        return hosts[0].run(*command, cwd=tmp_path, env=over_tcp | warm)
 
     return launch
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from hpctl.corpus.annotated import read_brat, write_brat
+from hpctl.data.corpus.annotated import read_brat, write_brat
 from hpctl.errors import UserError
 from hpctl.evaluation.kappa import measure_agreement, merge_by_majority
 from hpctl.spans import Span
@@ -86,3 +86,12 @@ def test_one_annotator_is_too_few(tmp_path):
     for times in (1, 2):
         with pytest.raises(UserError, match="two or more"):
             measure_agreement([tmp_path] * times)
+
+
+def test_folders_in_a_stated_encoding(tmp_path):
+    folders = annotate(tmp_path, [(0, 2, "H")], [(0, 2, "H")], text="腺癌 x")
+    for path in [path for folder in folders for path in folder.iterdir()]:
+        path.write_bytes(path.read_bytes().decode().encode("big5"))
+    assert {kappa.value for kappa in measure_agreement(folders, "big5")} == {1}
+    merge_by_majority(folders, tmp_path / "merged", "big5")
+    assert [report.text for report in read_brat(tmp_path / "merged")] == ["腺癌 x"]

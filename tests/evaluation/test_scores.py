@@ -140,3 +140,19 @@ def test_files_of_different_reports_are_not_paired(cli):
     for name in "ab":
         write_csv(f"{name}.csv", [{"id": name, "t_true": "x", "t_pred": "x"}])
     assert "cannot be paired" in cli("score", "a.csv", "b.csv").err
+
+
+def test_score_takes_two_spellings_for_one_registry_and_two_registries_apart(cli):
+    for name, registries in (("a", ["east", "EAST", "west"]), ("b", ["East", "east", "WEST"])):
+        rows = zip([1, 2, 1], registries, "xyx", strict=True)
+        write_csv(
+            f"{name}.csv",
+            [{"id": k, "registry": at, "t_true": "x", "t_pred": found} for k, at, found in rows],
+        )
+    scored(cli, "a.csv", "b.csv")
+    found = {
+        (row["registry"], round(float(row["value"]), 2))
+        for row in read_csv("scores.csv")
+        if row["metric"] == "micro_f1"
+    }
+    assert found == {("east", 0.5), ("west", 1), ("all", 0.67)}

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from hpctl.evaluation.thresholds import choose_threshold, count_outcomes
+from benchmarks.guarantee import POPULATIONS, simulate
+from hpctl.evaluation.thresholds import THRESHOLDS, _p_values, choose_threshold, count_outcomes
 
 
 def choose(confidences, right, target=0.97, assurance=0.9):
@@ -54,3 +55,43 @@ def test_too_little_data_or_too_many_errors_autocode_nothing_and_say_why():
     )
     assert few.threshold is None and "at least 76" in few.why_not
     assert weak.threshold is None and "too many errors" in weak.why_not
+
+
+@pytest.mark.parametrize(
+    "name, autocoded",
+    [
+        ("hard cases have six reports", 0.4),
+        ("just short, errors in cases of ten", 0),
+        ("just short, heavy-tailed sizes", 0),
+    ],
+)
+def test_the_guarantee_holds_for_reports_when_hard_cases_have_more(name, autocoded):
+    population = POPULATIONS[name](np.random.default_rng(0), 50_000)
+    ours = simulate(population, "hpctl", cases=3000, sets=150)
+    assert ours["missed"] <= 0.1 and ours["autocoded"] >= autocoded
+    assert simulate(population, "one report of each case", cases=3000, sets=20)["missed"] > 0.8
+
+
+def test_counts_are_sums_over_cases_at_every_threshold():
+    random = np.random.default_rng(0)
+    confidences, right, cases = (
+        random.random(60),
+        random.random(60) < 0.6,
+        random.integers(9, size=60),
+    )
+    counts = count_outcomes(confidences, right, cases)
+    for threshold, sums in zip(THRESHOLDS, counts[:-1].cumsum(axis=1).T, strict=True):
+        admitted = confidences >= threshold
+        n, w = (np.bincount(cases[each], minlength=9) for each in (admitted, admitted & ~right))
+        assert sums.tolist() == [n.sum(), w.sum(), n @ n, n @ w, w @ w]
+    apart = [
+        count_outcomes(confidences[at], right[at], cases[at]) for at in (cases < 4, cases >= 4)
+    ]
+    assert (sum(apart) == counts).all()
+
+
+@pytest.mark.parametrize("answers, wrong", [(80, 0), (500, 9), (500, 20)])
+def test_with_one_report_a_case_the_test_is_the_exact_binomial(answers, wrong):
+    sums = count_outcomes(np.ones(answers), np.arange(answers) >= wrong)[:-1].cumsum(axis=1)
+    exact = binomtest(answers - wrong, answers, 0.97, alternative="greater").pvalue
+    assert _p_values(sums, 1, 0.97)[-1] == pytest.approx(exact)

@@ -20,7 +20,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from hpctl.corpus.formats import BadRecord, read_records
+from hpctl.data.corpus.formats import BadRecord, read_records
 from hpctl.errors import UserError
 
 # In every cell of the samples, and so never in a message.
@@ -46,6 +46,12 @@ _MESSAGE = (
     f"ORC|RE\rOBR|1||{SECRET}||||20200131\rOBX|1|FT|1^Dx||{SECRET}\\.br\\\\XC3A9\\~b||||||F\r"
     f"ADD|c\rNTE|1||{SECRET}\rOBX|2|CWE|2^Site||1^{SECRET}||||||F\rOBX|3|NM|3^Size||3|cm\r"
 )
+_CORRECTION = (
+    f"MSH|^~\\&||LAB|||2021||ORU^R01|2|P|2.5.1||||||8859/2\rPID|1||{SECRET}^^^B^MR||{SECRET}||"
+    f"19600102||||1 {SECRET} St^^Town^IN^46999||^^^^^518^5550134\rOBX|1|NM|4^Weight||61\r"
+    f"OBR|1||{SECRET}\rOBX|1|FT|1^Dx||{{\\rtf1\\ansi {SECRET}\\'e9\\u233?\\par}}||||||C\r"
+    f"OBX|2|TX|5||<p>{SECRET}<br><!-- a --></p>||||||F\rOBX|3|ED|6||^TEXT^^Base64^w6k=||||||C\r"
+)
 _HL7 = f"BHS|^~\\&\r{_MESSAGE}BTS|1\r\x0b{_MESSAGE}\x1c\r" + _MESSAGE.replace("\r", "<CR>\n")
 _TOKENS = json.dumps({"0": "<pad>", "1": SECRET, "2": "<unk>"})
 _LABELS = json.dumps({"site": {"0": "None", "1": SECRET}})
@@ -63,6 +69,7 @@ _FRAGMENTS = [
     ),
 ]
 _OPTIONAL = ["site", "case_id", "patient_name", "path_report_number", "specimen_date", "PID-3.1"]
+_OPTIONAL += ["patient_identifiers", "patient_traits"]
 
 
 def _mutate(data: bytes, dice: random.Random) -> bytes:
@@ -147,7 +154,7 @@ CASES = {
     "csv": _text_case("r.csv", _CSV, _CSV.replace(",", "\t")),
     "jsonl": _text_case("r.jsonl", _JSONL),
     "naaccr-xml": _text_case("r.xml", _XML),
-    "hl7": _text_case("r.hl7", _HL7, _MESSAGE),
+    "hl7": _text_case("r.hl7", _HL7, _MESSAGE, _MESSAGE + _CORRECTION),
     "bardi": _bardi_case,
     "xlsx": _xlsx_case,
 }

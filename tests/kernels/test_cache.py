@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -90,3 +91,10 @@ def test_a_folder_that_cannot_be_made_is_passed_over(machine):
     assert (was_cached(), was_cached()) == (False, True)
     cache.find_room_for_triton()
     assert "TRITON_CACHE_DIR" not in os.environ
+
+
+def test_no_numba_is_declared_beyond_the_one_that_is_tested():
+    """The kernels use its private parts, which any minor release may change."""
+    pinned = re.search(r"numba==0\.(\d+)", (ROOT / "constraints.txt").read_text())
+    declared = re.search(r'"numba>=[\d.]+,<0\.(\d+)"', (ROOT / "pyproject.toml").read_text())
+    assert int(declared[1]) == int(pinned[1]) + 1

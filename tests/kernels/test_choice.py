@@ -8,16 +8,19 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from hpctl.config.models import Convolution, MTCNNSettings, TaggerSettings
+from hpctl.data.shards.batch import Batch
+from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.errors import UserError
 from hpctl.kernels import choice
 from hpctl.kernels.choice import choose_kernel, fastest
 from hpctl.kernels.conv_pool import BACK_ENDS
+from hpctl.kernels.settings import Convolution
 from hpctl.models.base import Terms
 from hpctl.models.bundle import load_bundle, read_manifest, save_bundle
-from hpctl.models.mtcnn import MTCNN
-from hpctl.shards.batch import Batch
-from hpctl.text.vocabulary import Vocabulary
+from hpctl.models.mtcnn.model import MTCNN
+from hpctl.models.mtcnn.settings import MTCNNSettings
+from hpctl.models.tagger.settings import TaggerSettings
+from hpctl.tasks import decode
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 SHAPE = Convolution(dim=4, filters=9, widths=(1, 4), tokens=10)
@@ -135,5 +138,5 @@ def test_a_bundle_from_a_gpu_predicts_on_a_cpu_in_float32(tmp_path):
     trained = MTCNN(MTCNNSettings(kernel="triton", precision="bfloat16", **sizes), terms, 0)
     save_bundle(tmp_path, trained, {})
     assert read_manifest(tmp_path)["model"]["precision"] == "bfloat16"
-    expected = MTCNN(MTCNNSettings(**sizes), terms, 0).predict(batch)
-    assert np.array_equal(load_bundle(tmp_path).predict(batch), expected)
+    expected = decode(MTCNN(MTCNNSettings(**sizes), terms, 0), batch)
+    assert np.array_equal(decode(load_bundle(tmp_path), batch), expected)

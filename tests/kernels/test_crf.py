@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpctl.kernels.crf import best_tags, negative_log_likelihood
-from hpctl.models.tagger import forbidden_moves
+from hpctl.models.tagger.model import forbidden_moves
 
 TAGS = ["O", "B-N", "I-N", "B-T", "I-T"]
 

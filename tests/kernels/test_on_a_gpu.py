@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from hpctl.config.models import MTCNNSettings, TaggerSettings
 from hpctl.kernels.choice import choose_kernel
 from hpctl.models.bundle import load_bundle, save_bundle
+from hpctl.models.mtcnn.settings import MTCNNSettings
+from hpctl.models.tagger.settings import TaggerSettings
+from hpctl.tasks import decode, loss_of
 from hpctl.training.loop import Trainer
 from tests.kernels.convolutions import CASES, inputs, outputs_and_gradients
 from tests.models.test_tagger import TAGS, batch_of, tagger
@@ -28,7 +30,7 @@ def trained(device, **settings):
     return model
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*KERNELS, "reference"])
 @pytest.mark.parametrize("case", CASES)
 def test_outputs_and_gradients_match_the_reference_on_the_cpu(kernel, case):
     arguments = inputs(*case)
@@ -61,7 +63,7 @@ def test_a_model_trained_on_a_gpu_is_the_one_that_a_cpu_trains(tmp_path):
     torch.testing.assert_close(loaded.weights(), expected.weights(), rtol=0, atol=1e-4)
     batch = MadeUp().batch(np.arange(9), None)
     torch.testing.assert_close(
-        loaded.predict(batch), loaded.to(GPU).predict(batch), rtol=0, atol=1e-4
+        decode(loaded, batch), decode(loaded.to(GPU), batch), rtol=0, atol=1e-4
     )
 
 
@@ -79,12 +81,11 @@ def test_steps_never_make_the_host_wait(monkeypatch, kernel):
     assert not any(torch.equal(before[name], each) for name, each in model.weights().items())
 
 
-def test_the_tagger_matches_the_cpu(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_the_tagger_matches_the_cpu():
     results = []
     for model in (tagger().to(GPU), tagger(kernel="reference")):
-        loss = model.loss(
-            batch_of(model, labels=np.array(TAGS), keys=np.arange(3, dtype=np.uint64))
+        loss = loss_of(
+            model, batch_of(model, labels=np.array(TAGS), keys=np.arange(3, dtype=np.uint64))
         )
         gradients = torch.autograd.grad(loss, list(model.parameters()))
         results.append([each.cpu().to_dense() for each in (loss, *gradients)])

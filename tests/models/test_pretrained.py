@@ -1,17 +1,25 @@
 """Frozen features, from a real (if tiny and untrained) Hugging Face encoder and a GloVe file."""
 
+import json
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import save
 from tokenizers import ByteLevelBPETokenizer, processors
-from transformers import PreTrainedTokenizerFast, RobertaConfig, RobertaModel
+from transformers import PreTrainedTokenizerFast, RobertaConfig, RobertaForMaskedLM, RobertaModel
 
 import hpctl
-from hpctl.errors import UserError
-from hpctl.models.pretrained import Pretrained, store_word_vectors
-from hpctl.text.sentences import split_sentences
+from hpctl.data.text.sentences import split_sentences
+from hpctl.data.text.vocabulary import Vocabulary
+from hpctl.errors import CannotWrite, UserError
+from hpctl.models.base import Terms
+from hpctl.models.bundle import new_model, save_bundle
+from hpctl.models.tagger.pretrained import Pretrained, store_word_vectors
+from hpctl.models.tagger.settings import TaggerSettings
+from tests.models.limits import files_of_at_most, little_memory
 from tests.ranks import read_csv
 
 CPU = torch.device("cpu")
@@ -64,6 +72,77 @@ def test_a_token_gets_the_mean_of_its_pieces_over_all_layers(encoder):
 def test_a_sentence_longer_than_the_encoder_is_windowed(encoder):
     features = Pretrained(None, str(encoder[0])).features(sentences_of("qzx " * 150), CPU)
     assert features.shape == (150, 16) and features.any(axis=1).all()
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        {"hidden_size": 10**7},
+        {"intermediate_size": 10**7},
+        {"intermediate_size": 17},
+        {"vocab_size": 10**9},
+        {"max_position_embeddings": 10**9},
+        {"num_hidden_layers": 10**7},
+        {"num_hidden_layers": 2},  # the second would be random
+        {"num_labels": 10**7},
+    ],
+    ids=str,
+)
+def test_an_encoders_config_must_describe_its_weights(encoder, tmp_path, claim):
+    path = shutil.copytree(encoder[0], tmp_path / "given") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | claim))
+    with little_memory(), pytest.raises(UserError, match=r"config\.json of .*given.* other sizes"):
+        Pretrained(None, str(path.parent)).features(sentences_of("nodes"), CPU)
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
+@pytest.mark.parametrize("content", ["", "[]", "[" * 10**5 + "]" * 10**5], ids=len)
+def test_a_damaged_encoder(encoder, tmp_path, name, content):
+    folder = shutil.copytree(encoder[0], tmp_path / "given")
+    (folder / name).write_text(content)
+    with pytest.raises(UserError, match=r"cannot load .*given"):
+        Pretrained(None, str(folder)).features(sentences_of("nodes"), CPU)
+
+
+def test_an_encoder_may_be_in_several_files_with_a_head_and_no_pooler(encoder, tmp_path):
+    folder, tokenizer, model = encoder
+    whole = RobertaForMaskedLM(model.config)
+    whole.roberta.load_state_dict(model.state_dict(), strict=False)
+    whole.save_pretrained(tmp_path, max_shard_size=20_000)
+    tokenizer.save_pretrained(tmp_path)
+    assert len(list(tmp_path.glob("*.safetensors"))) > 1
+    np.testing.assert_array_equal(
+        *(
+            Pretrained(None, str(each)).features(sentences_of("nodes"), CPU)
+            for each in (folder, tmp_path)
+        )
+    )
+
+
+def test_damaged_stored_vectors(tmp_path):
+    (tmp_path / "glove.txt").write_text(GLOVE)
+    store_word_vectors(tmp_path / "glove.txt", 4, path := tmp_path / "stored")
+    whole = path.read_bytes()
+    for content in (whole[:-1], whole.replace(b"[4,3]", b"[6,2]"), save({"words": np.ones(1)})):
+        path.write_bytes(content)
+        with pytest.raises(UserError, match="stored is missing or damaged"):
+            Pretrained(path, None)
+
+
+def test_no_room_for_word_vectors(tmp_path):
+    (tmp_path / "glove.txt").write_text(GLOVE)
+    with files_of_at_most(50), pytest.raises(CannotWrite, match="stored: File too large"):
+        store_word_vectors(tmp_path / "glove.txt", 4, tmp_path / "stored")
+    assert [path.name for path in tmp_path.iterdir()] == ["glove.txt"]
+
+
+def test_no_room_for_a_bundles_encoder(encoder, tmp_path, monkeypatch):
+    settings = TaggerSettings(encoder=str(encoder[0]), fc1_dim=2, hidden_dim=2)
+    model = new_model(settings, Terms(Vocabulary([]), {"types": ["size"]}), seed=0)
+    monkeypatch.setattr("os.link", Mock(side_effect=OSError))  # as on another file system
+    with files_of_at_most(9000), pytest.raises(CannotWrite, match="encoder: File too large"):
+        save_bundle(tmp_path / "bundle", model, {})
+    assert not (tmp_path / "bundle" / "manifest.json").exists()
 
 
 def test_word_vectors_by_spelling_then_case_then_digits(tmp_path):

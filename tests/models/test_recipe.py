@@ -11,11 +11,12 @@ from torch.nn import functional
 
 import hpctl
 from hpctl.config.load import load_config
-from hpctl.config.models import MTCNNSettings
+from hpctl.data.shards.batch import Batch, offsets_of
+from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.models.base import Terms
-from hpctl.models.mtcnn import MTCNN
-from hpctl.shards.batch import Batch, offsets_of
-from hpctl.text.vocabulary import Vocabulary
+from hpctl.models.mtcnn.model import MTCNN
+from hpctl.models.mtcnn.settings import MTCNNSettings
+from hpctl.tasks import decode, task_of
 from tests.ranks import read_csv, run_studies, weights_of
 
 LABELS = {"subsite": ["C18.2", "C50.1", "C50.9", "C99.9"], "site": ["C18", "C5", "C50"]}
@@ -34,7 +35,7 @@ def model_of(**settings):
 
 def test_the_bag_and_its_gradient_match_embedding_bag():
     model = model_of(bag_dim=5)
-    model.heads["weight"].data[:, :6] = 0
+    model.heads.weight.data[:, :6] = 0
     table, bags = model.embedding["bag"], []
     for report in REPORTS:
         counts = Counter(token for token in report if token)
@@ -45,8 +46,8 @@ def test_the_bag_and_its_gradient_match_embedding_bag():
                 words, table, start, mode="sum", per_sample_weights=6 * weights
             )
         )
-    expected = torch.cat(bags) @ model.heads["weight"][:, 6:].T
-    found = torch.cat(model(batch_of(REPORTS)), dim=1)
+    expected = torch.cat(bags) @ model.heads.weight[:, 6:].T
+    found = torch.cat(model(model.inputs(batch_of(REPORTS))), dim=1)
     torch.testing.assert_close(found, expected)
     ours, theirs = (
         torch.autograd.grad(each.square().sum(), table)[0] for each in (found, expected)
@@ -56,36 +57,41 @@ def test_the_bag_and_its_gradient_match_embedding_bag():
 
 def test_a_report_is_dropped_out_alike_in_any_batch():
     model, keys = model_of(bag_dim=5), np.arange(4, dtype=np.uint64)
-    together = model(batch_of(REPORTS, keys=keys))[0]
-    torch.testing.assert_close(model(batch_of(REPORTS[3:], keys=keys[3:]))[0][0], together[3])
-    many = model.stage(batch_of([REPORTS[3]] * 2000, keys=np.arange(2000, dtype=np.uint64))).bag
-    plain = model.stage(batch_of(REPORTS[3:])).bag[0]
-    torch.testing.assert_close(many.mean(dim=0), plain, rtol=0.05, atol=0)
-    assert (many == 0).float().mean() == pytest.approx(0.3, abs=0.02)
+    together = model(model.inputs(batch_of(REPORTS, keys=keys)))[0]
+    torch.testing.assert_close(
+        model(model.inputs(batch_of(REPORTS[3:], keys=keys[3:])))[0][0], together[3]
+    )
+    many = model.inputs(batch_of([REPORTS[3]] * 2000, keys=np.arange(2000, dtype=np.uint64))).bag
+    plain = model.inputs(batch_of(REPORTS[3:])).bag
+    expected = plain.weights[plain.words.argsort()]
+    torch.testing.assert_close(many.weights.mean(dim=0), expected, rtol=0.05, atol=0)
+    assert (many.weights == 0).float().mean() == pytest.approx(0.3, abs=0.02)
 
 
 def test_a_nested_label_and_its_stem_share_their_evidence():
-    (subsite, site), nested = (
-        model_of(nested_labels=on)(batch_of(REPORTS)) for on in (False, True)
-    )
+    models = [model_of(nested_labels=on) for on in (False, True)]
+    (subsite, site), nested = (model(model.inputs(batch_of(REPORTS))) for model in models)
     stems = torch.stack([site[:, 0], site[:, 2], site[:, 2], 0 * site[:, 0]], dim=1)
     torch.testing.assert_close(nested, (subsite + stems, site))
     fine, own = (each.softmax(dim=1) for each in nested)
     summed = torch.stack([fine[:, 0], own[:, 1], fine[:, 1] + fine[:, 2]], dim=1)
-    found = torch.tensor(model_of(nested_labels=True).predict(batch_of(REPORTS))[1])
+    found = torch.tensor(decode(model_of(nested_labels=True), batch_of(REPORTS))[1])
     torch.testing.assert_close(found.exp(), (own + 3 * summed) / 4)
 
 
 def test_validation_scores_match_scipy_and_scikit_learn():
     random, model = np.random.default_rng(0), model_of(calibrated_loss=True)
-    model.heads["weight"].data *= 60
+    model.heads.weight.data *= 60
     reports = list(random.integers(10, size=(300, 3)))
-    logits = model.predict(batch_of(reports))
+    logits = decode(model, batch_of(reports))
     labels = np.stack(
         [(each / 1.6 + random.gumbel(size=each.shape)).argmax(1) for each in logits], 1
     )
     labels[:40, 1] = -1
-    found = model.validation_scores(model.validation_sums(batch_of(reports, labels=labels)), 300)
+    task = task_of(model)
+    found = task.validation_scores(
+        model, task.validation_sums(model, batch_of(reports, labels=labels)), 300
+    )
     tasks = [
         (each[true >= 0], true[true >= 0]) for each, true in zip(logits, labels.T, strict=True)
     ]
@@ -106,7 +112,7 @@ def test_a_config_overrides_its_recipe(config, tagger_config):
     tuned = load_config(config, {"train.recipe": "tuned", "train.hop_epochs": 2})
     assert (tuned.model.filters, tuned.train.hop_epochs) == (20, 2)
     assert tuned.model.bag_dim and tuned.train.average_epochs
-    with pytest.raises(hpctl.UserError, match="is for the classifier"):
+    with pytest.raises(hpctl.UserError, match="has no recipe tuned"):
         load_config(tagger_config, {"train.recipe": "tuned"})
 
 

@@ -5,12 +5,14 @@ import pytest
 import torch
 from torchcrf import CRF
 
-from hpctl.config.models import MTCNNSettings, TaggerSettings
+from hpctl.data.shards.batch import offsets_of, sentence_batch
+from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.models.base import Terms
-from hpctl.models.mtcnn import MTCNN
-from hpctl.models.tagger import Tagger
-from hpctl.shards.batch import offsets_of, sentence_batch
-from hpctl.text.vocabulary import Vocabulary
+from hpctl.models.mtcnn.model import MTCNN
+from hpctl.models.mtcnn.settings import MTCNNSettings
+from hpctl.models.tagger.model import Tagger
+from hpctl.models.tagger.settings import TaggerSettings
+from hpctl.tasks import decode, loss_of
 
 SENTENCES = [["Stage", "p", "T0", "腺"], ["x" * 99], ["nodes", "0", "/", "00", "T0"]]
 TAGS = [0, 0, 3, 4, 0, 0, 1, 2, 2, 3]
@@ -43,7 +45,7 @@ def test_the_fast_model_matches_plain_pytorch(crf, fast):
     for kernel in (fast, "reference"):
         model = tagger(kernel=kernel, crf=crf)
         batch = batch_of(model, labels=np.array(TAGS), keys=np.arange(3, dtype=np.uint64))
-        loss = model.loss(batch)
+        loss = loss_of(model, batch)
         results.append(
             [
                 loss,
@@ -55,7 +57,7 @@ def test_the_fast_model_matches_plain_pytorch(crf, fast):
 
 def test_loss_and_tags_match_pytorch_crf():
     model, oracle = tagger(), CRF(5, batch_first=True)
-    batch, moves = batch_of(model, labels=np.array(TAGS)), model._moves().detach().clamp(min=-1e4)
+    batch, moves = batch_of(model, labels=np.array(TAGS)), model.moves().detach().clamp(min=-1e4)
     oracle.load_state_dict(
         {
             "transitions": moves[:5, :5],
@@ -67,8 +69,8 @@ def test_loss_and_tags_match_pytorch_crf():
         torch.nn.utils.rnn.pad_sequence(each.split([4, 1, 5]), batch_first=True)
         for each in (model(batch), torch.tensor(TAGS), torch.ones(10, dtype=bool))
     )
-    torch.testing.assert_close(model.loss(batch), -oracle(emissions, tags, mask))
-    assert model.predict(batch) == [
+    torch.testing.assert_close(loss_of(model, batch), -oracle(emissions, tags, mask))
+    assert decode(model, batch) == [
         model.tags[tag] for path in oracle.decode(emissions, mask) for tag in path
     ]
 
@@ -82,7 +84,9 @@ def test_a_sentence_and_its_dropout_do_not_depend_on_the_batch():
 
 def test_a_rank_with_no_sentence_still_has_every_gradient():
     model = tagger()
-    model.loss(batch_of(model, [], labels=np.zeros(0, int), keys=np.zeros(0, np.uint64))).backward()
+    loss_of(
+        model, batch_of(model, [], labels=np.zeros(0, int), keys=np.zeros(0, np.uint64))
+    ).backward()
     assert all(not parameter.grad.to_dense().any() for parameter in model.parameters())
 
 
@@ -92,7 +96,7 @@ def test_transfer_matches_tags_and_words_by_name():
         tagger(["nodes", "stage"], ["G", "H", "N"]),
     )
     before, theirs = target.weights(), source.weights()
-    target.inherit(source, TaggerSettings.LAYERS)
+    target.inherit(source, target.spec.layers)
     ours, here, there = target.weights(), [0, 5, 6], [0, 1, 2]  # O, B-N and I-N
     assert torch.equal(ours["fc2.weight"][here], theirs["fc2.weight"][there])
     assert torch.equal(ours["fc2.weight"][1:5], before["fc2.weight"][1:5])
@@ -115,6 +119,4 @@ def test_transfer_matches_a_classifiers_labels_within_their_task():
     )
     before = target.weights()["heads.weight"]
     target.inherit(source, ["heads"])
-    assert torch.equal(
-        target.heads["weight"], torch.stack([*before[:2], source.heads["weight"][2]])
-    )
+    assert torch.equal(target.heads.weight, torch.stack([*before[:2], source.heads.weight[2]]))

@@ -1,6 +1,7 @@
 """The rank count changes the speed, not the answer. All on real MPI ranks."""
 
 import json
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 import hpctl
 from tests.ranks import events_of, read_csv, run_studies, weights_of, write_csv
+from tests.report.sketching import sketch_figures
 
 RING_ARMS = [
     "single",
@@ -18,6 +20,10 @@ RING_ARMS = [
     "acyclic-public",
     "cyclic-public",
 ]
+
+
+def registry_of(shard):
+    return re.search(r"/shards(?:\.partial)?/([^/]+)/", shard)[1]
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +49,7 @@ def runs(config, short, tmp_path_factory):
     folder, started = tmp_path_factory.mktemp("ranks"), set()
     variants = {
         "torch": {**short, "train.allreduce": "torch"},
-        "ring": {"study.arms": RING_ARMS},
+        "ring": {"study.arms": RING_ARMS, "train.max_epochs": 2},
         **({"horovod": {**short, "train.allreduce": "auto"}} if find_spec("horovod") else {}),
     }
 
@@ -53,8 +59,10 @@ def runs(config, short, tmp_path_factory):
             jobs = [{**each, "output": folder / f"{key}-{ranks}"} for key, each in variants.items()]
             jobs[1]["report.brief"] = ranks != 2  # the whole report is slow, so once
             if ranks == 1:
-                for job in jobs:
-                    hpctl.run(config, overrides={**job, "data.shard_reports": 10_000})
+                with pytest.MonkeyPatch.context() as patch:
+                    sketch_figures(patch)
+                    for job in jobs:
+                        hpctl.run(config, overrides={**job, "data.shard_reports": 10_000})
             else:
                 run_studies(ranks, config, jobs)
         return folder / f"{name}-{ranks}"
@@ -99,8 +107,8 @@ def test_data_parallel_groups_match_one_rank(runs, request, backend, ranks, grou
 def test_no_ring_rank_opens_the_shards_of_another_registry(runs, ranks, played):
     for rank, registries in enumerate(played):
         opened = json.loads(Path(f"{runs('ring', ranks)}.opened.{rank}").read_text())
-        assert {Path(name).parent.name for name in opened if ".h5" in name} == registries
-        assert {Path(name).parent.name for name in opened if "index" in name} == registries
+        assert {registry_of(name) for name in opened if ".h5" in name} == registries
+        assert {registry_of(name) for name in opened if "index" in name} == registries
 
 
 def test_the_report_has_every_registry_s_counts_and_audit_all_the_same(runs):
@@ -112,7 +120,7 @@ def test_the_report_has_every_registry_s_counts_and_audit_all_the_same(runs):
 
 def test_the_watch_on_shards_does_see_the_centralized_arm_open_all(runs):
     opened = json.loads(Path(f"{runs('torch', 2)}.opened.0").read_text())
-    assert {Path(name).parent.name for name in opened if ".h5" in name} == {"big", "small"}
+    assert {registry_of(name) for name in opened if ".h5" in name} == {"big", "small"}
 
 
 def test_the_tagger_on_more_ranks(tagger_config, tagged, every_tagger_arm, tmp_path):

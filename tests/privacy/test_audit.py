@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import hpctl
+from hpctl.config.load import load_config
+from hpctl.config.privacy import AuditSettings
+from hpctl.data.shards.examples import ReportExamples, Reports
+from hpctl.data.shards.reader import RegistryShards
 from hpctl.models.bundle import load_bundle, read_manifest, save_bundle
-from hpctl.privacy.membership import attack, case_losses
-from hpctl.shards.examples import ReportExamples, Reports
-from hpctl.shards.reader import RegistryShards
+from hpctl.privacy import references
+from hpctl.privacy.membership import Fits, attack, case_fits, check_membership
 from tests.ranks import write_csv
 
 SOUND = {
@@ -22,6 +25,8 @@ SOUND = {
     "study.arms": "[cyclic-public]",
     "audit.max_true_positives": 0.9,
     "audit.max_auc": 0.8,
+    "audit.references": 2,
+    "audit.reference_epochs": 1,
 }
 
 
@@ -174,11 +179,11 @@ def test_a_damaged_bundle_does_not_pass(cli, config, finished):
 @given(st.integers(1, 300), st.integers(1, 400), st.integers(0, 99))
 def test_the_attack_scores_as_in_scikit_learn(inside, outside, seed):
     random = np.random.default_rng(seed)
-    members, others = random.gamma(1, size=inside).round(2), random.gamma(2, size=outside).round(2)
-    truth, scores = [1] * inside + [0] * outside, -np.concatenate([members, others])
+    members, others = random.gamma(2, size=inside).round(2), random.gamma(1, size=outside).round(2)
+    truth, scores = [1] * inside + [0] * outside, np.concatenate([members, others])
     false, true, _ = roc_curve(truth, scores, drop_intermediate=False)
     assert attack(members, others) == pytest.approx(
-        (roc_auc_score(truth, scores), true[false <= 0.01].max())
+        (true[false <= 0.01].max(), roc_auc_score(truth, scores))
     )
 
 
@@ -202,6 +207,43 @@ def test_cases_with_no_label_are_left_out_of_the_attack(finished):
         task: [label if label == "C50" else None for label in labels]
         for task, labels in model.terms.labels.items()
     }
-    losses = case_losses(model, ReportExamples(reports, model.terms.vocabulary, only_c50, 99))
-    assert len(losses) == len(set(reports.column("cases")[reports.labels()[:, 0] == "C50"])) > 0
-    assert losses.min() > 0
+    examples = ReportExamples(reports, model.terms.vocabulary, only_c50, 99)
+    scored = np.isfinite(case_fits(model, examples, examples.by_case())[:, 0]).sum()
+    assert scored == len(set(reports.column("cases")[reports.labels()[:, 0] == "C50"])) > 0
+
+
+def test_references_find_members_among_cases_that_differ_in_how_hard_they_are():
+    random = np.random.default_rng(0)
+    is_member = np.arange(4000) < 2000
+    ease = 5 * random.normal(size=4000)
+    fits = 2 * ease + is_member + 0.3 * random.normal(size=4000)
+    weak, strong = (
+        check_membership(Fits(is_member, np.c_[fits, fits], reference), AuditSettings(), None, "")
+        for reference in (None, np.c_[ease, ease])
+    )
+    assert (weak.status, strong.status) == ("review", "fail")
+    assert weak.measured[0][0] < 0.03 and strong.measured[0][0] > 0.7
+
+
+def test_no_reference_saw_the_case_that_it_scores(finished, config, tmp_path, monkeypatch):
+    model = load_bundle(finished / "models" / "centralized")
+    shards = {name: RegistryShards.open(finished / "shards" / name) for name in ("east", "west")}
+    seen, scored = [], []
+
+    class Watched(references.Trainer):
+        def __init__(self, model, examples, *rest):
+            seen.append(set(examples.reports.column("cases")))
+            scored.append(set())
+            super().__init__(model, examples, *rest)
+
+    def watched(model, examples, cases):
+        scored[-1] |= {examples.reports.column("cases")[own[0]] for own in cases}
+        return case_fits(model, examples, cases)
+
+    monkeypatch.setattr(references, "Trainer", Watched)
+    monkeypatch.setattr(references, "case_fits", watched)
+    cases = references.Cases(model, model.spec.encoder(model.settings, None), shards)
+    for _ in range(2):
+        fits = cases.reference_fits(load_config(config), 1, tmp_path, "reports")
+    assert len(seen) == 4 and sum(map(len, scored)) == len(fits)
+    assert all(len(own) > 40 and not own & other for own, other in zip(seen, scored, strict=True))

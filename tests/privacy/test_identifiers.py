@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 import hpctl
 from hpctl.config.load import load_config
-from hpctl.corpus.identifiers import blank_identifiers, identifier_words
-from hpctl.corpus.reports import kept_reports
-from hpctl.corpus.sources import sources_of
+from hpctl.data.corpus.identifiers import blank_identifiers, identifier_words
+from hpctl.data.corpus.reports import kept_reports
+from hpctl.data.corpus.sources import sources_of
+from tests.messages import message, naaccr, obx, pid
 from tests.ranks import write_csv
 
 
@@ -18,6 +19,7 @@ from tests.ranks import write_csv
         (["Colon, Ana B."], "COLON's colonic mass, part B, Ana", "'s colonic mass, part B,"),
         (["O'Neil^Jos\u00e9"], "ONEIL O\u2019Neil Jose\u0301 JOSE", "O\u2019"),
         (["MR-0012345"], "mrn0012345 0012345 MR0012345 12 nodes", "12 nodes"),
+        (["123456789"], "123-45-6789 of 123 nodes", "- - of 123 nodes"),
         (["王小明"], "病人王小明有腺癌", "病人 有腺癌"),
     ],
 )
@@ -64,6 +66,40 @@ def test_hl7_and_naaccr_patient_fields_are_masked_unasked(config, tmp_path):
     )
     data = {"reports": tmp_path / "t.hl7", "labels": {"file": tmp_path / "t.xml"}}
     assert texts_of(config, data) == [["born", "has", "melanoma"]]
+
+
+FINDINGS = (
+    "No carcinoma in situ in the bone marrow, left of the bank. CA, stage TX, grade III, block A, "
+    "41 nodes. MR and PH studies of 1960 at home, by way of the USA"
+)
+PATIENT = pid(
+    "700101^^^LAB^MR",
+    "van Quill^Orla^^III^MR^^L",
+    f11="41 Left Bank Way^Block A^Marrow^IN^46999^USA^H~Storgata 5^^Bone^TX^0155^NO~^^^CA",
+    f13="^PRN^PH^orla@home.example^^518^5550134",
+)
+
+
+@pytest.mark.parametrize(
+    "identifier",
+    [
+        *("Orla van QUILL", "700101", "41 Left Bank Way", "LEFT BANK\\.br\\WAY", "Storgata 5"),
+        *("Marrow, IN 46999", "(518) 555-0134", "5185550134", "orla@home.example"),
+        *("01/02/1960", "2 Jan 1960", "lives in Marrow", "Tellwright"),
+    ],
+)
+def test_only_the_parts_of_pid_that_identify_are_blanked(identifier, config, tmp_path):
+    patient = f"{PATIENT}\rNK1|1|Tellwright^Bo|SPO"
+    (tmp_path / "t.hl7").write_text(message(obx(f"{FINDINGS} {identifier}"), patient=patient))
+    (words,) = texts_of(config, {"reports": tmp_path / "t.hl7", "derive": {"site": "OBR-4.1"}})
+    assert [word for word in words if any(map(str.isalnum, word))] == FINDINGS.split()
+
+
+def test_a_street_in_naaccr_xml_is_blanked_as_a_phrase(config, tmp_path):
+    tumor = {"addrAtDxNoStreet": "41 LEFT BANK RD", "primarySite": "C509"}
+    text = f"{FINDINGS} 41 Left Bank Road"
+    (tmp_path / "t.xml").write_text(naaccr({**tumor, "textDxProcPath": text}))
+    assert texts_of(config, {"reports": tmp_path / "t.xml"}) == [FINDINGS.split()]
 
 
 def vocabulary(config, output, arm, **overrides):

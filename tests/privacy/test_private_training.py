@@ -6,14 +6,15 @@ import torch
 from opacus.accountants import RDPAccountant
 
 import hpctl
-from hpctl.config.models import MTCNNSettings
 from hpctl.config.schema import Train
+from hpctl.data.shards.examples import ReportExamples, Reports
+from hpctl.data.shards.reader import RegistryShards
 from hpctl.models.bundle import load_bundle
-from hpctl.models.mtcnn import MTCNN
+from hpctl.models.mtcnn.model import MTCNN
+from hpctl.models.mtcnn.settings import MTCNNSettings
 from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group
-from hpctl.shards.examples import ReportExamples, Reports
-from hpctl.shards.reader import RegistryShards
+from hpctl.tasks import loss_of
 from hpctl.training.private import PrivateTrainer
 from tests.ranks import weights_of
 
@@ -49,7 +50,7 @@ def test_each_case_is_clipped_as_a_whole(trainer, kernel):
     for case in set(cases):
         own = np.flatnonzero(cases == case)
         loss = sum(
-            private._model.loss(examples.batch(own[k : k + 1])) for k in range(len(own))
+            loss_of(private._model, examples.batch(own[k : k + 1])) for k in range(len(own))
         ) / len(own)
         expected.append(
             torch.cat(

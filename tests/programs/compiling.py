@@ -8,6 +8,7 @@ import os
 import sys
 
 import numpy as np
+from numba.core.registry import cpu_target
 
 from hpctl.kernels.jit import jit
 
@@ -29,6 +30,7 @@ def work(kind, barrier):
     os.write(1, f"{kind} {result:g} {'cached' if last.stats.cache_hits else 'compiled'}\n".encode())
 
 
+cpu_target.target_context.refresh()  # slow, so not left to each process
 forking, kinds = multiprocessing.get_context("fork"), sys.argv[1:]
 barrier = forking.Barrier(len(kinds))
 workers = [forking.Process(target=work, args=(kind, barrier)) for kind in kinds]

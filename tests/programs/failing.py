@@ -17,5 +17,5 @@ def fail(*_):
 
 
 if str(MPI.COMM_WORLD.rank) in ranks:
-    Trainer._draw = fail
+    Trainer.draw = fail
 main()

@@ -18,8 +18,8 @@ from mpi4py import MPI
 
 from hpctl import storage
 from hpctl.cli import main
+from hpctl.data.shards.writer import RegistryWriter
 from hpctl.evaluation.bootstrap import Bootstrap
-from hpctl.shards.writer import RegistryWriter
 from hpctl.study import evaluate
 from hpctl.training.loop import Trainer
 

@@ -7,7 +7,7 @@ from hpctl.parallel import group
 from hpctl.parallel.gradients import open_gradient_sum
 from hpctl.parallel.job import job
 
-group.CHUNK_BYTES = 7
+group.CHUNK_BYTES, group._SMALL_BYTES = 7, 3
 payload = bytes(range(100))
 
 with job() as world:

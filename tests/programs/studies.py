@@ -1,16 +1,17 @@
 """Run a config with each set of overrides, and list the shards that this rank opened for each."""
 
-import gc
 import json
 import sys
 from pathlib import Path
 
 import h5py
+import pytest
 from mpi4py import MPI
 
 import hpctl
+from tests.report.sketching import sketch_figures
 
-gc.set_threshold(50_000)  # as the command line does, to import torch sooner
+sketch_figures(pytest.MonkeyPatch())
 opened = set()
 sys.addaudithook(lambda event, arguments: event == "open" and opened.add(str(arguments[0])))
 # HDF5 opens its files in C, out of the audit hook's sight.

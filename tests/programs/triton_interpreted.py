@@ -2,9 +2,9 @@
 
 import torch
 
-from hpctl.config.models import Convolution
 from hpctl.kernels import choice
 from hpctl.kernels.conv_pool import BACK_ENDS
+from hpctl.kernels.settings import Convolution
 from tests.kernels.convolutions import CASES, inputs, outputs_and_gradients
 
 for case in CASES:

@@ -7,18 +7,20 @@ import hpctl
 FULL = {"report.brief": False, "audit.max_auc": 0.99}
 
 
-def report_on_a_copy(config, run, folder, **overrides):
-    copy = shutil.copytree(run, folder / "run")
-    return hpctl.run(config, overrides={"output": copy, **FULL, **overrides})
+def report_on_a_copy(once, name, config, run, **overrides):
+    def report(folder):
+        copy = shutil.copytree(run, folder / "run")
+        hpctl.run(config, overrides={"output": copy, **FULL, **overrides})
+
+    return once(name, report) / "run"
 
 
 @pytest.fixture(scope="session")
-def reported(config, finished, tmp_path_factory):
+def reported(once, config, finished):
     """The classifier's study, with the whole report."""
-    return report_on_a_copy(config, finished, tmp_path_factory.mktemp("reported"))
+    return report_on_a_copy(once, "reported", config, finished)
 
 
 @pytest.fixture(scope="session")
-def reported_tagger(tagger_config, tagged, every_tagger_arm, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reported_tagger")
-    return report_on_a_copy(tagger_config, tagged, folder, **every_tagger_arm)
+def reported_tagger(once, tagger_config, tagged, every_tagger_arm):
+    return report_on_a_copy(once, "reported_tagger", tagger_config, tagged, **every_tagger_arm)

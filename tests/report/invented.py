@@ -7,10 +7,10 @@ import numpy as np
 from hpctl.config.schema import Config
 from hpctl.evaluation.mistakes import Confusion, Cut, GroupScore
 from hpctl.evaluation.results import Difference, Result
+from hpctl.federation.routes import plan_routes
 from hpctl.privacy.findings import Finding
 from hpctl.report.evidence import Evidence, Mistakes
 from hpctl.report.page import QUESTIONS
-from hpctl.strategies.routes import plan_routes
 
 MARGIN = 0.01  # half of every interval
 METRICS = ("micro_f1", "macro_f1")

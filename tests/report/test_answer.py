@@ -87,7 +87,7 @@ def test_a_hand_off_s_page_claims_nothing_of_the_other_registries():
     local = invent([RING], ["east"])
     ring = replace(
         local,
-        routes={f"ring-{RING}": local.routes[RING]},
+        routes={f"ring-{RING}": replace(local.routes[RING], by_file=True)},
         results=[each._replace(arm=f"ring-{RING}") for each in local.results],
         mistakes={(f"ring-{arm}", task): found for (arm, task), found in local.mistakes.items()},
     )

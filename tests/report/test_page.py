@@ -68,7 +68,7 @@ def test_the_classifier_s_page_loads_whole(browser, reported, tmp_path):
     assert figures == {
         *("gain-by-registry", "data", "class-imbalance", "rare-classes", "autocoding"),
         *("scores", "scores-by-registry", "scores-by-task", "time", "utilisation"),
-        *("loss-by-hop", "loss-by-epoch", "registries-by-hop"),
+        *("loss-by-hop", "loss-by-epoch", "registries-by-hop", "accuracy-and-privacy"),
     }
     assert re.search("Collaborating .* keeping the reports at home", text)
     assert "Commonest confusions" in text and "The membership attack" in text
@@ -99,6 +99,18 @@ def test_tables_agree_with_the_results(reported):
         assert [float(row[name]) for name in ("west", "west low", "west high")] == pytest.approx(
             [float(expected[name]) for name in ("value", "low", "high")], abs=1e-6
         )
+
+
+def test_arms_are_drawn_from_the_most_private_to_the_least(reported):
+    drawn = ElementTree.parse(reported / "figures/accuracy-and-privacy.svg").getroot()
+    texts = [text.strip() for text in drawn.itertext() if text.strip()]
+    first = texts.index("What leaves") + 1
+    assert texts[first : first + 7] == [
+        "nothing",
+        *["weights with no proof"] * 3,
+        *["weights and reports' words"] * 2,
+        "reports",
+    ]
 
 
 def test_an_arm_has_its_colour_in_every_figure(reported):

@@ -1,10 +1,12 @@
 """When the report is made again, what it clears away, and how it audits."""
 
+import re
 import shutil
 
 import pytest
 
 import hpctl
+from hpctl.data.corpus import reports
 from hpctl.report import page
 from hpctl.study import audit
 from tests.ranks import read_csv
@@ -26,14 +28,14 @@ def run(reported, tmp_path, monkeypatch):
 
 
 def break_the_audit(monkeypatch, at):
-    real = audit._audit_at
+    real = audit.audit_at
 
-    def audit_at(context, registry, *others):
-        if registry in at:
+    def audit_at(plan, corpus, workers, folder, registries, *others):
+        if next(iter(registries)) in at:
             raise RuntimeError("the text of a report")
-        return real(context, registry, *others)
+        return real(plan, corpus, workers, folder, registries, *others)
 
-    monkeypatch.setattr(audit, "_audit_at", audit_at)
+    monkeypatch.setattr(audit, "audit_at", audit_at)
 
 
 def test_a_current_page_is_kept_and_the_audit_is_not_repeated(config, run, monkeypatch):
@@ -58,17 +60,20 @@ def test_stale_figures_and_tables_go_and_the_user_s_own_stay(cli, config, run):
     assert [path.name for path in (run / "tables").iterdir()] == ["mine.csv"]
 
 
-def test_the_verdicts_are_those_of_the_audit_command(cli, config, reported, tmp_path):
-    settings = ["--set", f"output={reported}", "--set", f"audit.max_auc={FULL['audit.max_auc']}"]
+def test_the_verdicts_are_those_of_the_audit_command(cli, config, reported, run, tmp_path):
+    settings = ["--set", f"output={run}", "--set", f"audit.max_auc={FULL['audit.max_auc']}"]
     options = ["--registry", "west", "--out", tmp_path / "audit.html", *settings]
-    said = cli("audit", reported / "models/cyclic-public", config, *options)
+    said = cli("audit", run / "models/cyclic-public", config, *options)
     verdicts = read_csv(reported / "tables/audit.csv")
     assert len(verdicts) == 7
-    for row in verdicts:
+    for row in verdicts[:-1]:
         assert f"west, {row['check']}: {row['west'].upper()}" in said.out
-    assert (
-        f"AUC of {float(read_csv(reported / 'tables/membership.csv')[-1]['AUC']):.3f}" in said.out
-    )
+    # The report's attack is the weakest of the command's, and so passes nothing.
+    assert verdicts[-1]["check"] == "membership" and verdicts[-1]["west"] != "pass"
+    weak = read_csv(reported / "tables/membership.csv")[-1]
+    found = re.search(r"finds ([\d.]+)%.*AUC is ([\d.]+)", said.out)
+    least = float(weak["share found at 1% false positives"]) + float(weak["AUC"])
+    assert float(found[1]) / 100 + float(found[2]) > least - 0.002
 
 
 def test_the_page_does_not_say_where_in_the_vocabulary_a_word_is(reported_tagger):
@@ -86,6 +91,18 @@ def test_an_audit_that_breaks_off_is_named_and_tried_again(config, run, monkeypa
     assert list(read_csv(run / "tables/audit.csv")[0]) == ["check", "question", "west"]
     hpctl.run(config, overrides=overrides)
     assert "could not be run" not in (run / "report.html").read_text()
+
+
+def test_reports_that_cannot_be_read_again_cost_the_audit_and_not_the_page(
+    config, run, monkeypatch, capsys
+):
+    def unreadable(*_):
+        raise hpctl.UserError("reports.csv is gone")
+
+    monkeypatch.setattr(reports, "identifiers_by_case", unreadable)
+    hpctl.run(config, overrides={"output": run, **FULL, "audit.max_auc": 0.98})
+    assert "could not be audited at west: reports.csv is gone" in capsys.readouterr().err
+    assert "could not be run" in (run / "report.html").read_text()
 
 
 def test_repeats_show_as_a_spread_and_not_as_arms(cli, config, tmp_path):

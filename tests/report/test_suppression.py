@@ -20,9 +20,8 @@ def smallest(reported):
 
 
 @pytest.fixture(scope="module")
-def hidden(config, reported, smallest, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("hidden")
-    return report_on_a_copy(config, reported, folder, **{"report.min_count": smallest[1]})
+def hidden(once, config, reported, smallest):
+    return report_on_a_copy(once, "hidden", config, reported, **{"report.min_count": smallest[1]})
 
 
 def test_a_small_count_is_hidden_with_its_total(reported, hidden, smallest):

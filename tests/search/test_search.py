@@ -7,11 +7,13 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 import hpctl
-from hpctl.search import team
-from hpctl.shards.reader import Shard
+from hpctl.cli import app
+from hpctl.data.shards.reader import Shard
+from hpctl.search import trials
 from hpctl.storage import writing
 from hpctl.training.loop import Trainer
 from tests.ranks import events_of, hpctl_command, on_ranks, read_csv, settings
+from tests.report.sketching import sketch_figures
 
 GRID = {
     "search": {
@@ -40,13 +42,14 @@ def journal(run):
 @pytest.fixture(scope="module")
 def gridded(config, tmp_path_factory):
     run = tmp_path_factory.mktemp("grid")
-    job = hpctl_command("search", config, *settings({**GRID, "output": run}))
-    assert job.returncode == 0, job.stderr
+    app(["search", str(config), *settings({**GRID, "output": run})], standalone_mode=False)
     return run
 
 
 @pytest.fixture
-def search(cli, config, tmp_path):
+def search(cli, config, tmp_path, monkeypatch):
+    sketch_figures(monkeypatch)
+
     def run(keys, study=config, **changes):
         changes = {"output": tmp_path / "run", "train.max_epochs": 1, "search": keys, **changes}
         return cli("search", study, *settings(changes))
@@ -72,7 +75,7 @@ def test_the_best_config_trains_the_model_that_won(gridded, tmp_path, monkeypatc
 
 
 def test_a_search_is_killed_on_teams_and_finished_on_a_ring(config, gridded, tmp_path):
-    """The first job has two teams of one rank. In the second, trials share a ring of two."""
+    """In the first job two ranks each take trials. In the second, trials share a ring of two."""
     changes = {**GRID, "output": tmp_path / "run"}
     fault = [tmp_path / "note", "SIGKILL", 1, "hop", 50]
     often = {**changes, "job.checkpoint_minutes": 0.001}
@@ -133,6 +136,16 @@ def test_poor_trials_are_pruned(search, cli, tmp_path):
     assert f"{len(pruned)} pruned" in cli("status", "run").out
 
 
+def test_a_trial_of_fedavg_is_pruned_while_its_registries_train_on(config, tmp_path):
+    rates = {"train.optimizer.learning_rate": {"low": 0.001, "high": 3, "log": True}}
+    keys = {"space": rates, "pruner": "halving", "trials": 6, "metric": "loss", "arm": "fedavg"}
+    changes = {"search": {**keys, "ranks": 3}, "train.max_epochs": 4, "job.in_flight": 1}
+    job = hpctl_command("search", config, *settings({**changes, "output": tmp_path}), "-n", 3)
+    assert job.returncode == 0, job.stderr
+    states = [row["state"] for row in board(tmp_path)]
+    assert len(states) == 6 and set(states) == {"complete", "pruned"}
+
+
 def test_trials_that_fail_are_recorded_and_the_search_goes_on(search, tmp_path):
     optimizers = [{"name": "sgd", "learning_rate": 1e30}, {"name": "adadelta"}]
     space = {"train.optimizer": optimizers, "model.embedding_dim": [4, 10**12]}
@@ -168,7 +181,7 @@ def test_a_full_disk_fails_no_trial(search, tmp_path, monkeypatch):
 
     keys = {"space": {"model.filters": [3, 4]}, "sampler": "grid"}
     with monkeypatch.context() as patch:
-        patch.setattr(team, "save_bundle", full)
+        patch.setattr(trials, "save_bundle", full)
         for _ in range(3):
             assert "No space left" in search(keys).err
     assert search(keys).status == 0
@@ -204,7 +217,8 @@ def test_the_tagger_within_a_time_limit(search, tagger_config, tmp_path):
         ({"space": {"evaluate.resamples": [5]}}, "cannot vary"),
         ({"space": {"model.dropout": {"low": 0, "high": 0.5}}, "sampler": "grid"}, "a step"),
         ({"space": {"data.split.seed": [1, 2]}}, "cannot vary"),
-        ({"arm": "cyclic-pubic"}, "search.arm cannot be"),
+        ({"space": {"vocabulary.min_label_cases": [1, 9]}, "metric": "loss"}, "have no loss"),
+        ({"arm": "cyclic-pubic"}, "search.arm: model mtcnn has no arm"),
         ({"ranks": 3}, "has only 1"),
     ],
 )

@@ -11,11 +11,11 @@ import pytest
 
 import hpctl
 from hpctl.config.load import load_config
-from hpctl.corpus.census import take_census
-from hpctl.corpus.codes import canonical_label
-from hpctl.corpus.reports import kept_reports
-from hpctl.corpus.sources import sources_of
-from hpctl.corpus.spellings import agree_labels, usual_spellings
+from hpctl.data.corpus.census import SourceCensus
+from hpctl.data.corpus.codes import canonical_label
+from hpctl.data.corpus.reports import kept_reports
+from hpctl.data.corpus.sources import sources_of
+from hpctl.data.corpus.spellings import agree_labels, usual_spellings
 from tests.ranks import read_csv, write_csv
 
 WEIGHTS = "models/centralized/weights.safetensors"
@@ -135,7 +135,8 @@ def test_text_by_hl7_and_codes_by_naaccr_xml(config, reports, tmp_path):
         for row in coded
     ]
     assert [(report.id, *report.labels) for report in kept_reports(source, data)] == expected
-    census, exclusions = take_census(source, data)
+    taken = SourceCensus(source, data)
+    census, exclusions = taken.registries, taken.exclusions
     assert set(census["north"]["dropped"]) == {
         "no labels for its case",
         "its case has label records that disagree",
@@ -174,6 +175,7 @@ def test_every_record_is_kept_or_listed_with_its_position(cli, config, reports, 
         rows[4]["report_id"],
         "soon",
     )
+    rows[5]["registry"] = rows[4]["registry"]  # an id is repeated only within one
     rows[9] |= {"site": "C99", "specimen_date": rows[9]["diagnosis_date"]}
     (tmp_path / "sites.txt").write_text("\n".join({row["subsite"] for row in reports}))
     settings = [
@@ -196,6 +198,7 @@ def test_every_record_is_kept_or_listed_with_its_position(cli, config, reports, 
     ]
     assert [each for each in listed if each[0] != "dropped"] == [
         ("rejected", 5),
+        ("rejected", 6),  # either row may be only a part of the report
         ("rejected", 7),
         ("rejected", 9),
         ("label ignored", 11),
@@ -205,7 +208,7 @@ def test_every_record_is_kept_or_listed_with_its_position(cli, config, reports, 
         rows
     )
     assert (
-        "3 records, rejected" in result.err
+        result.err.count(" 1 rejected: ") == 4
         and "1 invalid site labels" in result.err
         and "outside the date window" in result.err
     )

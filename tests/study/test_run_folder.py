@@ -6,7 +6,7 @@ import numpy as np
 
 import hpctl
 from hpctl.config.data import SplitShares
-from hpctl.corpus.splits import deal_split
+from hpctl.data.corpus.splits import deal_split
 from tests.ranks import events_of, read_csv, weights_of, write_csv
 
 ONE_ARM = {"study.arms": ["cyclic-public"]}

@@ -5,7 +5,7 @@ from shutil import copytree, ignore_patterns
 import pytest
 
 from hpctl.config.load import load_config
-from hpctl.strategies.routes import plan_routes
+from hpctl.federation.routes import plan_routes
 from tests.ranks import ROOT, read_csv, run
 
 QUICK = ["--set", "train.max_epochs=1", "--set", "model={embedding_dim: 8, filters: 8}"]
@@ -15,8 +15,20 @@ def test_the_starter_config_runs_on_a_synthetic_table(cli, tmp_path):
     assert cli("synth", "corpus", "--reports", 300).status == 0
     assert cli("init", "mine").status == 0
     (tmp_path / "corpus" / "reports.csv").rename(tmp_path / "mine" / "reports.csv")
-    assert cli("run", "mine/study.yaml", *QUICK, "--set", "report.brief=true").status == 0
+    brief = ["--set", "report.brief=true", "--set", "evaluate.resamples=50"]
+    assert cli("run", "mine/study.yaml", *QUICK, *brief).status == 0
     assert len({row["arm"] for row in read_csv("runs/study/results.csv")}) == 5
+
+
+def test_the_starter_for_real_registries_passes_its_own_audit(cli, tmp_path):
+    assert cli("synth", "corpus", "--reports", 2400, "--registries", 2, "--words", 40).status == 0
+    assert cli("init", "mine").status == 0
+    for name in ("reports.csv", "codes", "public_words.txt"):
+        (tmp_path / "corpus" / name).rename(tmp_path / "mine" / name)
+    quick = ["--set", "study.personalise=false", "--set", "audit.reference_epochs=1"]
+    assert cli("train", "mine/private.yaml", *quick).status == 0
+    audit = cli("audit", "runs/private/models/private-ring", "mine/private.yaml", *quick)
+    assert audit.status == 0, audit.out
 
 
 def test_init_overwrites_nothing(cli, tmp_path):
@@ -63,6 +75,8 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
         "study.arms=[cyclic-public]",
         "--set",
         "model.kernel=reference",
+        "--set",
+        "evaluate.resamples=50",
     ]
     demo = run(
         [sys.executable, "-c", program, *arguments],

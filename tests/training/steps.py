@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from hpctl.config.models import MTCNNSettings
 from hpctl.config.schema import Train
+from hpctl.data.shards.batch import Batch, offsets_of
+from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.models.base import Terms
-from hpctl.models.mtcnn import MTCNN
+from hpctl.models.mtcnn.model import MTCNN
+from hpctl.models.mtcnn.settings import MTCNNSettings
 from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group
-from hpctl.shards.batch import Batch, offsets_of
-from hpctl.text.vocabulary import Vocabulary
 from hpctl.training.loop import Trainer
 
 TERMS = Terms(Vocabulary([f"w{k}" for k in range(200)]), {"site": "abc", "grade": "12"})

@@ -6,16 +6,17 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from hpctl.config.models import MTCNNSettings
 from hpctl.config.schema import Train
+from hpctl.data.shards.examples import ReportExamples, Reports
+from hpctl.data.shards.reader import RegistryShards
 from hpctl.models.bundle import load_bundle
-from hpctl.models.mtcnn import MTCNN
+from hpctl.models.mtcnn.model import MTCNN
+from hpctl.models.mtcnn.settings import MTCNNSettings
 from hpctl.parallel.gradients import GradientSum
 from hpctl.parallel.group import Group
-from hpctl.shards.examples import ReportExamples, Reports
-from hpctl.shards.reader import RegistryShards
 from hpctl.streams import dropout_scales
 from hpctl.training.loop import Trainer, validation_scores
+from tests.training.steps import MadeUp, take_steps, trainer_on
 
 
 class Textbook(nn.Module):
@@ -36,7 +37,7 @@ class Textbook(nn.Module):
         self.heads.weight, self.heads.bias = (
             nn.Parameter(weights[f"heads.{n}"]) for n in ("weight", "bias")
         )
-        self.class_counts = model.class_counts
+        self.class_counts = model.heads.counts
 
     def loss(self, batch):
         features = []
@@ -82,7 +83,7 @@ def test_weights_after_many_steps_match_torch_adadelta(north, kernel):
     trainer.train(range(60), 1.0, GradientSum(Group(), None))
     for step in range(60):
         optimizer.zero_grad()
-        textbook.loss(examples.batch(*trainer._draw(step))).backward()
+        textbook.loss(examples.batch(*trainer.draw(step))).backward()
         optimizer.step()
 
     assert all(
@@ -102,7 +103,7 @@ def test_an_epoch_sees_each_report_once_in_a_new_order(north):
     )
     steps = trainer.steps_per_epoch
     first, second = (
-        np.concatenate([trainer._draw(e * steps + s)[0] for s in range(steps)]) for e in (0, 1)
+        np.concatenate([trainer.draw(e * steps + s)[0] for s in range(steps)]) for e in (0, 1)
     )
     assert sorted(first) == sorted(second) == list(range(len(examples)))
     assert first.tolist() != second.tolist()
@@ -115,3 +116,17 @@ def test_dropout_keeps_its_rate_and_depends_on_the_key_alone():
     assert scales.mean() == pytest.approx(1, abs=0.01)
     assert np.array_equal(scales[7:9], dropout_scales(keys[7:9], 901, 0.3))
     assert abs(np.corrcoef(scales[:-1].ravel(), scales[1:].ravel())[0, 1]) < 0.01
+
+
+def test_micro_batches_give_the_whole_batchs_steps_and_the_rate_warms_up(monkeypatch):
+    def trained(**settings):
+        model, _ = trainer_on("cpu")
+        trainer = Trainer(model, MadeUp(), Train(batch_size=16, **settings), 0, "north")
+        take_steps(trainer, range(6))
+        return model.weights()
+
+    torch.testing.assert_close(trained(micro_batch_size=5), trained())
+    rates = []
+    monkeypatch.setattr(Trainer, "_update", lambda _, rate: rates.append(rate))
+    trained(optimizer={"warmup_steps": 4})
+    assert rates == [0.25, 0.5, 0.75, 1, 1, 1]

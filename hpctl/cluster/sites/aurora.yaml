@@ -1,23 +1,37 @@
 # ALCF. A node has 12 Intel GPU tiles, and two sockets whose first cores are the system's.
+# Checked against argonne-lcf/user-guides at 7d04a3f (August 2026):
+#   docs/aurora/running-jobs-aurora.md              queues, directives, MPI's GPU support
+#   docs/aurora/data-science/frameworks/pytorch.md  module, tiles, binding
+#   docs/aurora/data-science/frameworks/oneCCL.md   environment
+#   docs/aurora/data-science/python.md              installing
+#   docs/policies/data-and-software-policies/data-policy.md
+# And against uxlfoundation/oneCCL, doc/rst/source/env-variables.rst, for CCL_PROCESS_LAUNCHER=none.
 scheduler: pbs
 launcher: mpiexec -n $ranks --ppn $ranks_per_node --cpu-bind=list:4-7:8-11:12-15:16-19:20-23:24-27:56-59:60-63:64-67:68-71:72-75:76-79
 whole_nodes: true
 ranks_per_node: 12
+gpus: xpu
+needs_account: true
+takes_patient_data: false
 queues:
   prod:
-    - {max_nodes: 512, min_time: 5m, max_time: 6h}
-    - {min_nodes: 513, max_nodes: 1024, min_time: 5m, max_time: 12h}
-    - {min_nodes: 1025, max_nodes: 1919, min_time: 5m, max_time: 18h}
-    - {min_nodes: 1920, min_time: 5m, max_time: 24h}
+    - {min_nodes: 256, max_nodes: 1024, min_time: 5m, max_time: 12h}
+    - {min_nodes: 1025, max_nodes: 1999, min_time: 5m, max_time: 18h}
+    - {min_nodes: 2000, max_nodes: 10624, min_time: 5m, max_time: 24h}
+  capacity:
+    - {max_nodes: 16, min_time: 5m, max_time: 168h}
   debug:
-    - {max_nodes: 2, min_time: 5m, max_time: 1h}
+    - {max_nodes: 2, min_time: 5m, max_time: 1h, one_job: true}
   debug-scaling:
-    - {min_nodes: 2, max_nodes: 31, min_time: 5m, max_time: 1h}
+    - {min_nodes: 2, max_nodes: 256, min_time: 5m, max_time: 1h, one_job: true}
 directives: ["-l filesystems=home:flare", -k doe]
 setup:
   - module load frameworks
-  - export OMP_NUM_THREADS=4
+  - export OMP_NUM_THREADS=4 MPIR_CVAR_ENABLE_GPU=0
   - "export ZE_FLAT_DEVICE_HIERARCHY=FLAT  # each tile is a device"
+  - export FI_MR_CACHE_MONITOR=userfaultfd
   - "# A registry's group is a part of the job, so oneCCL must not take its ranks from MPI."
   - export CCL_PROCESS_LAUNCHER=none CCL_ATL_TRANSPORT=ofi
   - unset CCL_KVS_MODE CCL_KVS_USE_MPI_RANKS
+rank_setup:
+  - export CCL_LOCAL_RANK=$PALS_LOCAL_RANKID CCL_LOCAL_SIZE=$PALS_LOCAL_SIZE

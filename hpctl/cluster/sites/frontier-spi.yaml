@@ -1,5 +1,8 @@
 # Frontier for patient data, from a Citadel login node. Nothing there reaches the internet.
+# Checked against olcf/olcf-user-docs at 2745903 (July 2026):
+#   spi/index.rst  the queue, whose limits are those of Frontier's; installing
 base: frontier
+takes_patient_data: true
 queues:
   batch-spi:
     - {max_nodes: 91, max_time: 2h}

@@ -1,9 +1,16 @@
 # OLCF. A node has 8 AMD GPUs (4 MI250X of two each) and 56 cores for jobs.
+# Checked against olcf/olcf-user-docs at 2745903 (July 2026):
+#   systems/frontier_user_guide.rst          queues, the node's disk
+#   software/analytics/pytorch_frontier.rst  modules, environment, launcher, installing
+#   accounts/olcf_policy_guide.rst           patient data
 scheduler: slurm
 # Each rank sees only its own GPU, as device 0.
 launcher: srun --kill-on-bad-exit --ntasks=$ranks --cpus-per-task=$cores_per_rank --gpus-per-task=1 --gpu-bind=closest
 ranks_per_node: 8
 cores_per_rank: 7
+gpus: rocm
+needs_account: true
+takes_patient_data: false
 time: 2h
 queues:
   batch:
@@ -12,9 +19,17 @@ queues:
     - {min_nodes: 184, max_nodes: 9472, max_time: 12h}
   extended:
     - {max_nodes: 64, max_time: 24h}
-directives: [--constraint=nvme]
+# rccl-net-plugin chooses a rendezvous protocol that needs this --network.
+directives: [--constraint=nvme, --network=disable_rdzv_get]
 setup:
-  - module load PrgEnv-gnu/8.6.0 miniforge3/23.11.0-0 rocm/6.2.4 craype-accel-amd-gfx90a
+  - module load PrgEnv-gnu/8.7.0
+  - module load cpe/26.03
+  - module load miniforge3/23.11.0-0
+  - module load rocm/7.1.1
+  - "module load rccl-net-plugin  # without it, RCCL uses TCP"
+  - module load craype-accel-amd-gfx90a
+  - "export LD_LIBRARY_PATH=$CRAY_LD_LIBRARY_PATH:$LD_LIBRARY_PATH  # this cpe is not the default"
   - export NCCL_SOCKET_IFNAME=hsn0,hsn1,hsn2,hsn3 MPICH_GPU_SUPPORT_ENABLED=0
   - export MIOPEN_USER_DB_PATH=/tmp/miopen-$SLURM_JOB_ID MIOPEN_CUSTOM_CACHE_DIR=/tmp/miopen-$SLURM_JOB_ID
+  - mkdir -p "$MIOPEN_USER_DB_PATH"
   - export HPCTL_STAGE=/mnt/bb/$USER

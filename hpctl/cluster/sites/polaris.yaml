@@ -1,9 +1,20 @@
 # ALCF. A node has 4 A100s and 32 cores.
+# Checked against argonne-lcf/user-guides at 7d04a3f (August 2026):
+#   docs/polaris/running-jobs/index.md                         queues, -r y, launcher
+#   docs/running-jobs/index.md                                 directives
+#   docs/polaris/index.md                                      which cores are near which GPU
+#   docs/polaris/data-science/python.md                        modules, installing
+#   docs/polaris/applications-and-libraries/libraries/nccl.md  environment
+#   docs/data-management/filesystem-and-storage/index.md       the node's disk
+#   docs/policies/data-and-software-policies/data-policy.md
 scheduler: pbs
 launcher: mpiexec -n $ranks --ppn $ranks_per_node --depth $cores_per_rank --cpu-bind depth
 whole_nodes: true
 ranks_per_node: 4
 cores_per_rank: 8
+gpus: cuda
+needs_account: true
+takes_patient_data: false
 queues:
   prod:
     - {min_nodes: 10, max_nodes: 24, min_time: 5m, max_time: 3h}
@@ -16,11 +27,17 @@ queues:
   debug:
     - {max_nodes: 2, min_time: 5m, max_time: 1h}
   debug-scaling:
-    - {max_nodes: 10, min_time: 5m, max_time: 1h}
-directives: ["-l filesystems=home:eagle", -k doe]
+    - {max_nodes: 10, min_time: 5m, max_time: 1h, one_job: true}
+# With -r y, PBS starts a preempted job again.
+directives: ["-l filesystems=home:eagle", -k doe, -r y]
 setup:
   - module use /soft/modulefiles
   - module load conda
   - conda activate base
   - "export CUDA_VISIBLE_DEVICES=3,2,1,0  # the first cores are nearest the last GPU"
   - export OMP_NUM_THREADS=8 MPICH_GPU_SUPPORT_ENABLED=0 HPCTL_STAGE=/local/scratch
+  - "# NCCL reaches Slingshot through the AWS plugin."
+  - export NCCL_NET="AWS Libfabric" NCCL_NET_GDR_LEVEL=PHB NCCL_CROSS_NIC=1 NCCL_COLLNET_ENABLE=1
+  - export LD_LIBRARY_PATH=/soft/libraries/aws-ofi-nccl/v1.9.1-aws/lib:$LD_LIBRARY_PATH
+  - export LD_LIBRARY_PATH=/soft/libraries/hwloc/lib/:$LD_LIBRARY_PATH
+  - export FI_CXI_DISABLE_HOST_REGISTER=1 FI_MR_CACHE_MONITOR=userfaultfd FI_CXI_DEFAULT_CQ_SIZE=131072

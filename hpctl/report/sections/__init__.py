@@ -13,6 +13,7 @@ from hpctl.report.sections import (
     hops,
     mistakes,
     opening,
+    privacy,
     running,
     scores,
     tasks,
@@ -28,6 +29,7 @@ def study_page(evidence: Evidence) -> Page:
     classifier = evidence.is_classifier
     parts = {
         "": opening.blocks,
+        "Accuracy and privacy": privacy.blocks,
         "The data": data.blocks,
         "Scores by arm and registry" if classifier else "Methods": scores.blocks,
         "Scores by task" if classifier else "Scores by variable": tasks.blocks,

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from hpctl.report.blocks import Block, Cell, Estimate, Table
 from hpctl.report.evidence import Evidence
-from hpctl.report.page import QUESTIONS
+from hpctl.report.page import question_of
 from hpctl.report.wording import capital, counted, listed, scope
 
 _WIDEST = 6  # registries side by side
@@ -19,27 +19,36 @@ _WIDEST = 6  # registries side by side
 def _verdicts(evidence: Evidence) -> Table:
     status = {(at, f.check): f.status for at, found in evidence.audit.items() for f in found}
     names = [at for at, found in evidence.audit.items() if found]
+    checks = {each.check: question_of(each.check) for each in evidence.audit[names[0]]}
     title = f"The audit of {evidence.headline} at each registry"
     rows: list[list[Cell]]
     if len(names) > _WIDEST:
-        rows = [[at, *(status[at, check] for check in QUESTIONS)] for at in names]
-        note = " ".join(f"{capital(check)}: {question}" for check, question in QUESTIONS.items())
-        return Table(title, ["registry", *QUESTIONS], rows, "audit", note)
+        rows = [[at, *(status[at, check] for check in checks)] for at in names]
+        note = " ".join(f"{capital(check)}: {question}" for check, question in checks.items())
+        return Table(title, ["registry", *checks], rows, "audit", note)
     rows = [
         [check, question, *(status[at, check] for at in names)]
-        for check, question in QUESTIONS.items()
+        for check, question in checks.items()
     ]
     return Table(title, ["check", "question", *map(scope, names)], rows, "audit")
 
 
 def _membership(evidence: Evidence) -> Table:
     limits = evidence.config.audit
+    if evidence.headline and evidence.routes[evidence.headline].arm.noise:
+        strength = (
+            "Each registry trained reference models on its own cases, so these are lower bounds."
+        )
+    else:
+        strength = (
+            "This is the weak attack, which cannot pass a model. hpctl audit runs the strong one."
+        )
     return Table(
         "The membership attack",
-        ["registry", "AUC", "share found at 1% false positives", "verdict"],
+        ["registry", "share found at 1% false positives", "AUC", "verdict"],
         [
             [
-                scope(at),
+                scope(at) + "".join(f", {inner}" for inner in each.check.split(": ")[:-1]),
                 *(Estimate._make([*figure, False]) for figure in each.measured),
                 each.status,
             ]
@@ -48,15 +57,16 @@ def _membership(evidence: Evidence) -> Table:
             if each.measured
         ],
         "membership",
-        "It tells training cases from held-out ones by their loss. An AUC of 0.5 is a guess, and 1 "
-        f"is certainty. To pass, the whole 95% intervals must lie within {limits.max_auc:g} and "
-        f"{limits.max_true_positives:g}.",
+        "It tells training cases from held-out ones. A guess finds 0.01, and has an AUC of 0.5. To "
+        f"pass, the whole 95% intervals must lie within {limits.max_true_positives:g} and "
+        f"{limits.max_auc:g}. {strength}",
         folded=len(evidence.audit) > 2 * _WIDEST,
     )
 
 
 def blocks(evidence: Evidence) -> Iterator[Block]:
-    arm, findings = evidence.headline, [f for found in evidence.audit.values() for f in found]
+    arm = evidence.headline
+    findings = [f for found in evidence.audit.values() for f in found]
     if evidence.config.report.brief:
         return
     if not evidence.audit:
@@ -72,11 +82,12 @@ def blocks(evidence: Evidence) -> Iterator[Block]:
         )
     if not findings:
         return
+    checks = len({each.check for each in findings})
     failed = {each.check for each in findings if each.status == "fail"}
     yield (
         "Reports stay at their registry, but a model trained on them does not. "
         + (
-            f"`{arm}` failed {counted(len(failed), 'check')} of {len(QUESTIONS)}, so it should not "
+            f"`{arm}` failed {counted(len(failed), 'check')} of {checks}, so it should not "
             "leave a registry as it is. "
             if failed
             else f"`{arm}` failed no check that was run. "
@@ -89,7 +100,7 @@ def blocks(evidence: Evidence) -> Iterator[Block]:
     yield _membership(evidence)
     cures = {
         (f.check, f.status, f.cure): None
-        for check in QUESTIONS
+        for check in dict.fromkeys(each.check for each in findings)
         for f in findings
         if f.check == check and f.cure
     }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from hpctl.config.section import POOLED, WHOLE_REPORT
 from hpctl.evaluation.tally import AUTOCODING
-from hpctl.report.blocks import Block, Figure
+from hpctl.report.blocks import Block, Cell, Figure, Table
 from hpctl.report.charts import legend, panels, panels_height
 from hpctl.report.evidence import Evidence
 from hpctl.report.sections.tasks import task_table
@@ -26,7 +26,8 @@ def _draw(canvas: Canvas, evidence: Evidence, arms: Sequence[str], tasks: Sequen
     for chart, task in zip(charts, tasks, strict=True):
         chart.axhline(evidence.config.autocode.target, color=MUTED, linewidth=0.8, linestyle="--")
         for arm in arms:
-            cuts, (colour, marker) = evidence.mistakes[arm, task].curve, look(arm)
+            cuts = evidence.mistakes[arm, task].curve
+            (colour, marker) = look(arm)
             cuts = [cut for cut in cuts if cut.share >= _FROM_SHARE]
             chart.plot([cut.share for cut in cuts], [cut.accuracy for cut in cuts], color=colour)
             share, accuracy = (evidence.score(arm, POOLED, metric, task) for metric in AUTOCODING)
@@ -41,6 +42,39 @@ def _draw(canvas: Canvas, evidence: Evidence, arms: Sequence[str], tasks: Sequen
     legend(canvas, arms, line=True)
 
 
+def _at_each_registry(evidence: Evidence, arms: Sequence[str]) -> Iterator[Block]:
+    tasks, target = evidence.tasks_with(AUTOCODING[0]), evidence.config.autocode.target
+    places = [POOLED, *evidence.registries]
+    for number, metric in enumerate(AUTOCODING):
+        rows: list[list[Cell]] = [
+            [arm, at, *scores]
+            for arm in arms
+            for at in places
+            if any(scores := [evidence.score(arm, at, metric, task) for task in tasks])
+        ]
+        title = ("Share autocoded", "Accuracy of the autocoded reports")[number]
+        name = f"{metric.replace('_', '-')}-by-registry"
+        note = f"With 95% intervals. The row called {POOLED} is the registries pooled."
+        header = ["arm", "registry", *tasks]
+        if rows:
+            yield Table(f"{title} at each registry", header, rows, name, note, folded=not number)
+    short = [
+        f"{task} at {at} ({arm})"
+        for arm in arms
+        for at in evidence.registries
+        for task in tasks
+        if (score := evidence.score(arm, at, AUTOCODING[1], task)) and score.high < target
+    ]
+    if short:
+        yield f"The whole interval is below the target for {', '.join(short)}."
+    yield (
+        "Each registry has thresholds of its own, from its own validation reports."
+        if evidence.config.autocode.each_registry
+        else "A shared model's thresholds are for the registries pooled, so one registry can fall "
+        "short. `autocode.each_registry: true` gives each thresholds that hold for it."
+    )
+
+
 def blocks(evidence: Evidence) -> Iterator[Block]:
     if not evidence.tasks_with(AUTOCODING[0]):
         return
@@ -49,7 +83,7 @@ def blocks(evidence: Evidence) -> Iterator[Block]:
         "A report is autocoded if the model is sure enough of it, and a registrar codes the rest. "
         f"Each threshold was set on validation reports, to reach {100 * settings.target:g}% "
         f"accuracy with {100 * settings.assurance:g}% assurance. Where that cannot be promised, "
-        "nothing is autocoded."
+        "nothing is autocoded. Nor is a report that a guard has flagged."
     )
     arms = [arm for arm in evidence.key_arms if not evidence.routes[arm].baseline]
     curves = {key for key, found in evidence.mistakes.items() if found.curve}
@@ -67,3 +101,5 @@ def blocks(evidence: Evidence) -> Iterator[Block]:
     note = f"With 95% intervals. The task called {WHOLE_REPORT} is all of a report's codes at once."
     yield task_table(evidence, AUTOCODING[0], "Share of test reports autocoded", note)
     yield task_table(evidence, AUTOCODING[1], "Accuracy of the autocoded reports", note)
+    if len(evidence.registries) > 1:
+        yield from _at_each_registry(evidence, arms)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpctl.federation.routes import curve_arms, source_arm
 from hpctl.report.answer import matrix_verdict, transfer_verdict
 from hpctl.report.blocks import Block, Estimate, Figure, Table
 from hpctl.report.charts import legend
@@ -15,7 +16,6 @@ from hpctl.report.evidence import Evidence
 from hpctl.report.sections.common import MOST_ROWS, rows_of
 from hpctl.report.style import INK, label, look
 from hpctl.report.wording import capital
-from hpctl.strategies.routes import curve_arms, source_arm
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
@@ -89,7 +89,8 @@ def transfer_blocks(evidence: Evidence) -> Iterator[Block]:
 def _draw_matrix(canvas: Canvas, evidence: Evidence, names: Sequence[str]) -> None:
     scores = [[evidence.score(source_arm(home), at) for at in names] for home in names]
     values = np.array([[score.value if score else np.nan for score in row] for row in scores])
-    chart, places = canvas.add_subplot(xlabel="Tested at", ylabel="Trained at"), range(len(names))
+    chart = canvas.add_subplot(xlabel="Tested at", ylabel="Trained at")
+    places = range(len(names))
     cells = chart.pcolormesh(
         places, places, values, cmap="Blues", vmin=0, vmax=1, edgecolor="white", linewidth=1
     )
@@ -111,7 +112,8 @@ def _draw_matrix(canvas: Canvas, evidence: Evidence, names: Sequence[str]) -> No
 def matrix_blocks(evidence: Evidence) -> Iterator[Block]:
     if not (verdict := matrix_verdict(evidence)):
         return
-    names, drawn = evidence.registries, evidence.largest(MOST_ROWS)
+    names = evidence.registries
+    drawn = evidence.largest(MOST_ROWS)
     title = f"{capital(evidence.metrics['micro_f1'])} where trained (rows) and tested (columns)"
     yield f"{capital(verdict)}."
     yield Figure(

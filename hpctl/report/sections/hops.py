@@ -44,7 +44,8 @@ def _draw_means(canvas: Canvas, lines: Sequence[Line], clock: str, metric: str) 
     for number, (column, name) in enumerate({"loss": "loss", "micro_f1": metric}.items()):
         chart = canvas.add_subplot(1, 2, number + 1, title=capital(name), xlabel=capital(clock))
         for arm, rows in lines:
-            steps, (colour, marker) = _split(rows, clock).values(), look(arm)
+            steps = _split(rows, clock).values()
+            (colour, marker) = look(arm)
             times, means = ([fmean(r[key] for r in s) for s in steps] for key in (clock, column))
             chart.plot(times, means, color=colour, marker=marker, markevery=[-1], linewidth=1.1)
         _look_past_the_start(chart)
@@ -81,8 +82,10 @@ def _by_hop(evidence: Evidence, metric: str) -> Iterator[Block]:
         return
     yield (
         "A hop is one turn of training at one registry. An acyclic model stays at each registry "
-        "until it stops improving there, and may forget the earlier ones. A cyclic model keeps "
-        "moving."
+        "until its validation loss there stops falling or it reaches the limit on epochs, and may "
+        "forget the earlier ones. A cyclic model keeps moving."
+        + " Up to nine registries are scored, and short hops in one cycle of every other epoch."
+        * (not evidence.config.study.trace_every_hop)
     )
     yield Figure(
         "loss-by-hop",
@@ -94,15 +97,15 @@ def _by_hop(evidence: Evidence, metric: str) -> Iterator[Block]:
         partial(_draw_means, lines=lines, clock="hop", metric=metric),
     )
     # One arm of each kind, with the headline's vocabulary where there is a choice.
-    words = evidence.routes[evidence.headline].vocabulary if evidence.headline else None
-    ranked = sorted(lines, key=lambda line: evidence.routes[line[0]].vocabulary == words)
-    kinds = {arm.rpartition("-")[0]: arm for arm, _ in ranked}
+    words = evidence.routes[evidence.headline].arm.vocabulary if evidence.headline else None
+    ranked = sorted(lines, key=lambda line: evidence.routes[line[0]].arm.vocabulary == words)
+    kinds = {evidence.routes[arm].arm.route: arm for arm, _ in ranked}
     chosen = [line for line in lines if line[0] in kinds.values()]
     seen = _split(evidence.trace, "registry")
     if names := [name for name in evidence.largest(_MOST_PANELS) if name in seen]:
         yield Figure(
             "registries-by-hop",
-            "Each registry's score after every hop",
+            "Each registry's score after a hop",
             "On the same samples. A marker is a hop at that registry itself."
             + evidence.left_out(_MOST_PANELS),
             panels_height(len(names)),
@@ -115,7 +118,8 @@ def _by_epoch(evidence: Evidence, metric: str) -> Iterator[Block]:
     validated = _split(sorted(evidence.validation, key=lambda row: row["epochs"]), "arm")
     lines: list[Line] = []
     for arm in evidence.arms:
-        route, rows = evidence.routes[arm], validated.get(arm)
+        route = evidence.routes[arm]
+        rows = validated.get(arm)
         if rows and not any(leg.arrives for leg in route.legs):
             models = [rows] if route.shared_model else _split(rows, "registry").values()
             lines += [(arm, model) for model in models]

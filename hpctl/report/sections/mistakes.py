@@ -75,7 +75,8 @@ def rarity_blocks(evidence: Evidence) -> Iterator[Block]:
 def confusion_blocks(evidence: Evidence) -> Iterator[Block]:
     if not evidence.mistakes:
         return
-    arm, least = evidence.headline or evidence.key_arms[-1], evidence.config.report.min_count
+    arm = evidence.headline or evidence.key_arms[-1]
+    least = evidence.config.report.min_count
     rows: list[list[Cell]] = [
         [task, *each]
         for task in evidence.config.data.tasks

@@ -55,16 +55,21 @@ def _privacy(evidence: Evidence, arm: str) -> Iterator[str]:
 
     if found := gaps(POOLING):
         yield f"Against pooling, keeping each report at its registry made a difference of {found}."
-    unguarded = f"{arm.rpartition('-')[0]}-corpus"
-    if found := gaps(unguarded):
-        yield f"Against `{unguarded}`, keeping to public words made a difference of {found}."
-    if evidence.routes[arm].vocabulary == "corpus":
+    own = evidence.routes[arm].arm
+    for name, route in evidence.routes.items() if not own.noise else []:
+        is_twin = (route.arm.route, route.arm.vocabulary) == (own.route, "corpus")
+        if is_twin and (found := gaps(name)):
+            yield f"Against `{name}`, keeping to public words made a difference of {found}."
+    if evidence.routes[arm].arm.shares_patient_data:
         yield f"The vocabulary of `{arm}` comes from the reports, and can hold patients' names."
-    if privacy := evidence.config.train.privacy:
-        yield (
-            f"Training had differential privacy, at epsilon {privacy.epsilon:g}. To see what its "
-            "noise cost, run the study without it."
-        )
+    if (privacy := evidence.config.train.privacy) and evidence.routes[arm].is_private:
+        yield f"`{arm}` has differential privacy, at epsilon {privacy.epsilon:g}."
+    for name, route in evidence.routes.items():
+        if route.joins[:1] == (arm,) and (gap := evidence.gap(name, ALONE)):
+            yield (
+                f"Joined with each registry's own model (`{name}`), it changed micro F1 by "
+                f"{gap.point} ({gap.interval}) from that model alone."
+            )
     if failed := {
         f.check for found in evidence.audit.values() for f in found if f.status == "fail"
     }:
@@ -84,7 +89,7 @@ def _unanswered(evidence: Evidence) -> Iterator[str]:
     else:
         if ALONE not in evidence.arms:
             yield f"To see whether collaborating helped, add the arm `{ALONE}`."
-        if POOLING not in evidence.arms and not evidence.config.train.privacy:
+        if POOLING not in evidence.arms:
             yield f"To see what privacy cost, add the arm `{POOLING}`."
 
 

@@ -42,11 +42,17 @@ def _draw_uses(canvas: Canvas, uses: Mapping[str, Sequence[float]]) -> None:
     chart.xaxis.set_major_formatter("{x:.0%}")
 
 
+def _rank_count(rows: Sequence[Row]) -> int:
+    """A rank has a row for each group that it worked in."""
+    return len({row["rank"] for row in rows})
+
+
 def _uses(ranks: Sequence[Row]) -> dict[str, list[float]]:
     """The seconds of each rank, or of each group where there are many."""
     groups: dict[str, list[Row]] = {}
+    are_few = _rank_count(ranks) <= _MOST_RANKS
     for row in ranks:
-        name = f"rank {row['rank']}" if len(ranks) <= _MOST_RANKS else row["registries"]
+        name = f"rank {row['rank']}" if are_few else row["registries"]
         groups.setdefault(name, []).append(row)
     uses = {name: [sum(row[use] for row in rows) for use in USES] for name, rows in groups.items()}
     return {name: seconds for name, seconds in uses.items() if sum(seconds)}
@@ -60,10 +66,10 @@ def time_blocks(evidence: Evidence) -> Iterator[Block]:
     uses = _uses(evidence.utilisation)
     if uses:
         busy, total = sum(each[0] for each in uses.values()), sum(map(sum, uses.values()))
+        ranks = counted(_rank_count(evidence.utilisation), "rank")
         yield (
-            f"Training took {total:,.0f} seconds, summed over "
-            f"{counted(len(evidence.utilisation), 'rank')}, and {busy / total:.0%} of that was "
-            "spent computing."
+            f"Training took {total:,.0f} seconds, summed over {ranks}, and {busy / total:.0%} of "
+            "that was spent computing."
         )
     if len(drawn) > 1:
         yield Figure(
@@ -90,12 +96,15 @@ def time_blocks(evidence: Evidence) -> Iterator[Block]:
 
 
 def reproduction_blocks(evidence: Evidence) -> Iterator[Block]:
-    config, record = evidence.config, {} if evidence.by_hand_off else evidence.record
+    config = evidence.config
+    record = {} if evidence.by_hand_off else evidence.record
     facts = {
         "model": config.model.name + f", {config.train.recipe} recipe" * evidence.is_classifier,
         "seed": str(config.seed),
         "intervals": f"percentiles of {config.evaluate.resamples:,} bootstrap resamples of test "
-        f"{config.evaluate.unit}s",
+        f"{config.evaluate.unit}s"
+        + "; for macro F1, the jackknife"
+        * (config.evaluate.macro_interval == "jackknife"),
         "digest of the data and its settings": evidence.data_digest[:16],
     }
     if hosts := record.get("hosts"):

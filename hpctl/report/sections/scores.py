@@ -12,26 +12,6 @@ from hpctl.report.sections.common import MOST_ROWS, dot_figure, rows_of
 from hpctl.report.tables import spread_table
 from hpctl.report.wording import capital, scope
 
-_ONCE = "The model passes once through the registries"
-_ROUND = "The model goes round the registries until it stops improving"
-_WORDS = {
-    "corpus": "words from the reports",
-    "public": "public words only",
-    "fixed": "a fixed list of public words",
-}
-_MEANINGS = {
-    ALONE: "Each registry trains alone",
-    "drop-embeddings": "All but the word vectors pass on once, and each registry keeps its model",
-    **{f"acyclic-{kind}": f"{_ONCE}; {words}" for kind, words in _WORDS.items()},
-    **{f"cyclic-{kind}": f"{_ROUND}; {words}" for kind, words in _WORDS.items()},
-    "fedavg": "The registries train at once, and average their models after each round",
-    POOLING: "All reports are pooled in one place",
-    "tfidf-svm": "A linear SVM on word frequencies, with all reports pooled",
-    "dictionary": "Each word takes its commonest tag, at each registry alone",
-    "svm": "An SVM on a window of three words, at each registry alone",
-    "feature-crf": "A CRF on a window of three words, at each registry alone",
-    "bilstm": "The tagger without its CRF, at each registry alone",
-}
 _MACRO = (
     " A resample lacks some of the rarest classes, so the interval of a macro F1 sits high, and "
     "can lie above its value."
@@ -44,10 +24,11 @@ def _pooled(evidence: Evidence) -> Iterator[Block]:
     if not evidence.is_classifier:
         metrics = {**metrics, "precision": "precision", "recall": "recall"}
     note = "All test reports together, with 95% intervals."
+    by_percentiles = evidence.config.evaluate.macro_interval == "percentile"
     yield from dot_figure(
         "scores",
         "Scores by arm",
-        note + _MACRO * evidence.is_classifier,
+        note + _MACRO * (evidence.is_classifier and by_percentiles),
         arms,
         {
             name: {
@@ -58,15 +39,19 @@ def _pooled(evidence: Evidence) -> Iterator[Block]:
         },
     )
     scores = rows_of(arms, list(metrics), lambda arm, metric: evidence.score(arm, POOLED, metric))
-    rows = [
-        [arm, _MEANINGS.get(str(arm).removeprefix("ring-"), ""), *cells] for arm, *cells in scores
-    ]
+    rows = [[arm, evidence.routes[str(arm)].arm.description, *cells] for arm, *cells in scores]
     header = ["arm", "what happens", *metrics.values()]
     yield Table("The arms and their scores", header, rows, "scores", note)
+    if cut_short := [arm for arm in arms if arm in evidence.at_limit]:
+        yield (
+            f"Training reached its limit (`train.max_epochs`: {evidence.config.train.max_epochs}) "
+            f"in {', '.join(cut_short)}. More epochs might give higher scores."
+        )
 
 
 def _by_registry(evidence: Evidence) -> Iterator[Block]:
-    names, note = evidence.largest(MOST_ROWS), "On each one's own test reports, with 95% intervals."
+    names = evidence.largest(MOST_ROWS)
+    note = "On each one's own test reports, with 95% intervals."
     arms = evidence.arms if len(names) <= _CROWD else evidence.key_arms
     yield from dot_figure(
         "scores-by-registry",
@@ -103,7 +88,7 @@ def _differences(evidence: Evidence) -> Iterator[Block]:
         for metric, name in metrics.items()
     }
     note = (
-        "Both arms are scored on the same resamples. A difference is bold if its 95% interval "
+        "Both arms are scored on the same cases. A difference is bold if its 95% interval "
         "leaves out zero, with no correction for the number of comparisons."
     )
     rows = rows_of(arms, list(columns), lambda arm, column: evidence.gap(arm, *columns[column]))

@@ -17,7 +17,8 @@ _WIDEST = 8  # tasks side by side
 def task_table(
     evidence: Evidence, metric: str, title: str, note: str = _NOTE, folded: bool = False
 ) -> Table:
-    tasks, name = evidence.tasks_with(metric), f"{metric.replace('_', '-')}-by-task"
+    tasks = evidence.tasks_with(metric)
+    name = f"{metric.replace('_', '-')}-by-task"
     arms = [
         arm for arm in evidence.arms if any(evidence.score(arm, POOLED, metric, t) for t in tasks)
     ]
@@ -38,12 +39,14 @@ def _at_each_registry(evidence: Evidence, noun: str) -> Table:
         if any(scores := [evidence.score(arm, at, metric, task) for metric in evidence.metrics])
     ]
     header = [noun, "registry", "arm", *evidence.metrics.values()]
-    title, note = f"Scores by {noun} at each registry", "The file results.csv has every arm."
+    title = f"Scores by {noun} at each registry"
+    note = "The file results.csv has every arm."
     return Table(title, header, rows, "scores-by-task-and-registry", note, folded=True)
 
 
 def blocks(evidence: Evidence) -> Iterator[Block]:
-    tasks, noun = evidence.tasks_with("micro_f1"), "task" if evidence.is_classifier else "variable"
+    tasks = evidence.tasks_with("micro_f1")
+    noun = "task" if evidence.is_classifier else "variable"
     if len(tasks) > 1:
         drawn = tasks[:MOST_ROWS]
         yield from dot_figure(

@@ -1,0 +1,49 @@
+"""The config's sections on privacy: the budget, the ledger and the audit."""
+
+from __future__ import annotations
+
+from pydantic import Field, PositiveInt
+
+from hpctl.config.section import InputPath, Section
+
+
+class DifferentialPrivacy(Section):
+    epsilon: float = Field(ge=0.1, le=1000)
+    """The budget of each case, for one training of one arm."""
+    delta: float = Field(1e-5, gt=0, lt=1)
+    """The budget's delta. It should be well under one over the number of cases."""
+    clip_norm: float = Field(1.0, gt=0)
+    """The largest norm of one case's gradient."""
+    all_arms: bool = True
+    """Whether it binds every arm whose weights travel. If not, it binds only the `private` arms,
+    which one job can then compare with others."""
+    steps: int = Field(30, ge=1, le=10_000)
+    """In the `private` arms, the steps that each case takes part in."""
+    cycles: int = Field(3, ge=1, le=100)
+    """How often `private-ring` goes round, sharing out its steps."""
+    learning_rate: float | None = Field(None, gt=0)
+    """Of the `private` arms. By default it follows from the budget and the noisy count of cases."""
+
+
+class LedgerSettings(Section):
+    folder: InputPath | None = None
+    """Where registries record what their cases have spent. By default `ledger` beside `output`."""
+    limit: float | None = Field(None, gt=0)
+    """The most epsilon that a registry's cases may spend, over all trainings in its ledger."""
+    delta: float = Field(1e-5, gt=0, lt=1)
+    """The delta at which the ledger adds up."""
+
+
+class AuditSettings(Section):
+    names: list[InputPath] = []
+    """Lists of personal names. Words on them are shown for review."""
+    min_label_cases: PositiveInt | None = None
+    """The fewest local cases for an offered label. By default `vocabulary.min_cases`."""
+    max_auc: float = Field(0.7, ge=0.5, le=1)
+    """The limit on the upper end of the membership attack's AUC."""
+    max_true_positives: float = Field(0.15, gt=0, le=1)
+    """The limit on the upper end of the share that it finds at 1% false positives."""
+    references: int = Field(4, ge=2, le=32)
+    """The attack's reference models. Each is trained without one such part of the cases."""
+    reference_epochs: PositiveInt = 8
+    """How long each of them trains, up to `train.max_epochs`."""

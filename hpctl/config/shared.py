@@ -1,0 +1,136 @@
+"""The part of a config that all registries of a ring have in common.
+
+It comes from another party, so it may set only those keys, and name only files in its own folder.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hpctl.config.section import at_home
+from hpctl.errors import UserError
+from hpctl.storage import check_format, file_digest
+
+Tree = dict[str, Any]
+
+_ONLY = {"data": ("tasks", "code_lists"), "study": ("arms",)}
+_ALL_BUT = {
+    "vocabulary": (),
+    "model": ("kernel", "factory", "encoder", "report_model"),
+    "train": ("allreduce", "device", "threads", "start_from"),
+}
+_FILES = {"vocabulary": ("public", "allow", "deny"), "model": ("word_vectors",)}
+# These must be the same everywhere too, but they are code, a download, or a model of patients.
+SUPPLIED_BY_EACH = (
+    ("model", "factory"),
+    ("model", "encoder"),
+    ("model", "report_model"),
+    ("train", "start_from"),
+)
+
+
+def _is_shared(section: str, key: str) -> bool:
+    return key in _ONLY[section] if section in _ONLY else key not in _ALL_BUT[section]
+
+
+def _section(tree: Mapping[str, Any], name: str, origin: object) -> Tree:
+    section = tree.get(name, {})
+    if not isinstance(section, Mapping):
+        raise UserError(f"{origin}: {name} should be a section of keys and values.")
+    return dict(section)
+
+
+def split_shared(tree: Tree, origin: object) -> tuple[Tree, Tree]:
+    """The shared keys that a config states, and all its others."""
+    shared = {key: tree[key] for key in tree if key == "seed"}
+    local = {key: tree[key] for key in tree if key not in ("seed", *_ONLY, *_ALL_BUT)}
+    for name in ("data", *_ALL_BUT, "study"):
+        for key, value in _section(tree, name, origin).items():
+            part = shared if _is_shared(name, key) else local
+            part.setdefault(name, {})[key] = value
+    return shared, local
+
+
+def with_files(shared: Tree, origin: object, rename: Callable[[str, object], str]) -> Tree:
+    """The same keys, with ``rename(dotted key, file)`` in place of each file."""
+    shared = {key: dict(each) if isinstance(each, dict) else each for key, each in shared.items()}
+    for name, keys in _FILES.items():
+        for key in keys:
+            if key in shared.get(name, {}):
+                shared[name][key] = rename(f"{name}.{key}", shared[name][key])
+    if lists := _section(shared.get("data", {}), "code_lists", origin):
+        shared["data"]["code_lists"] = {
+            task: rename(f"data.code_lists.{task}", file) for task, file in lists.items()
+        }
+    return shared
+
+
+def checked_shared(content: object, path: Path) -> Tree:
+    """The keys of the shared file at ``path``, with the whole paths of its lists."""
+    tree = dict(content) if isinstance(content, dict) else {}
+    version = tree.pop("version", None)
+    header = {"format": tree.pop("format", None), "version": 1 if version == "1" else version}
+    check_format(path, "shared", header)
+    shared, local = split_shared(tree, path)
+    for name, value in local.items():
+        key = f"{name}.{next(iter(value))}" if name in (*_ONLY, *_ALL_BUT) else name
+        raise UserError(
+            f"{path} sets {key!r}, which each registry decides for itself. Ask for a folder that "
+            "`hpctl ring share` wrote."
+        )
+    folder = path.parent.resolve()
+
+    def inside(key: str, name: object) -> str:
+        is_name = isinstance(name, str) and "\0" not in name
+        file = Path(os.path.realpath(folder / str(name))) if is_name else folder
+        if folder not in file.parents:
+            raise UserError(
+                f"{path}: {key} must name a file inside {path.parent}. Ask for a folder that "
+                "`hpctl ring share` wrote."
+            )
+        if not os.path.isfile(file):  # noqa: PTH113  Path.is_file raises for a name too long
+            raise UserError(f"{path}: the file of {key} is missing. Copy the whole folder.")
+        return str(file)
+
+    return with_files(shared, path, inside)
+
+
+def _epsilon(tree: Tree) -> float:
+    """Infinite where no budget is stated."""
+    with suppress(KeyError, TypeError, ValueError):
+        return float(tree["train"]["privacy"]["epsilon"])
+    return float("inf")
+
+
+def _check_protections(own: Tree, shared: Tree, folder: Path, origin: str) -> None:
+    """Another party's file must not quietly undo what this registry chose for its patients."""
+    if _epsilon(shared) > _epsilon(own):
+        raise UserError(
+            f"{origin} has a smaller train.privacy.epsilon than its shared file, which would "
+            "replace it. Agree on one budget, or remove train.privacy here to accept theirs."
+        )
+    ours, theirs = (each.get("vocabulary", {}).get("deny") for each in (own, shared))
+    if ours and not (
+        theirs and file_digest(folder / at_home(Path(str(ours)))) == file_digest(Path(theirs))
+    ):
+        raise UserError(
+            f"{origin} has a vocabulary.deny that its shared file would replace. Have your words "
+            "added to the shared list, and then remove vocabulary.deny here."
+        )
+
+
+def with_shared(tree: Tree, shared: Tree, folder: Path, origin: str) -> Tree:
+    """The config in ``folder``, with ``shared`` in place of all its own shared keys."""
+    own, merged = split_shared(tree, origin)
+    _check_protections(own, shared, folder, origin)
+    for name, value in shared.items():
+        merged[name] = value if name == "seed" else {**merged.get(name, {}), **value}
+    data = merged.get("data", {})
+    if isinstance(data.get("derive"), dict) and isinstance(data.get("tasks"), list):
+        # A registry may have columns for more tasks than the ring has.
+        data["derive"] = {task: of for task, of in data["derive"].items() if task in data["tasks"]}
+    return merged

@@ -1,0 +1,1 @@
+"""Reports: reading them, their text, their shards and variables, and synthetic ones."""

@@ -1,0 +1,183 @@
+"""A first pass over a source, which counts its reports and lists what the study leaves out."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import NamedTuple, TypedDict
+
+from hpctl.config.data import Data
+from hpctl.data.corpus.codes import canonical_label
+from hpctl.data.corpus.formats import BadRecord, LeftOut
+from hpctl.data.corpus.names import check_new_registry
+from hpctl.data.corpus.reports import Report, UnusedLabels, read_reports
+from hpctl.data.corpus.sources import Source
+from hpctl.data.corpus.splits import SPLITS
+from hpctl.errors import UserError
+
+_MOST_LABELS = 5000
+_FEWEST_TO_NAME = 10
+_SHARED_NAME = "cases with the name of another registry's case, and kept apart from it"
+
+
+class Census(TypedDict):
+    """One registry's reports: those kept, by split, and those dropped, by reason."""
+
+    kept: dict[str, int]
+    dropped: dict[str, int]
+    notes: dict[str, int]  # anything else that was counted
+    given: dict[str, int]  # by task or variable, the kept reports whose cell is not empty
+    labelled: dict[str, int]  # of those, the ones that the model can learn from
+
+
+class Exclusion(NamedTuple):
+    """A row of rejects.csv. It gives a position, never an identifier or a cell."""
+
+    registry: str  # empty if the record was too broken to tell
+    position: str
+    outcome: str
+    why: str
+
+
+def _count(counts: dict[str, int], what: str) -> None:
+    counts[what] = counts.get(what, 0) + 1
+
+
+class SourceCensus:
+    """The census of each registry in a source, and the faults that would spoil a study."""
+
+    def __init__(self, source: Source, data: Data) -> None:
+        self._source = source
+        self._data = data
+        self._files = ", ".join(str(path) for path, _ in source.files)
+        self.registries: dict[str, Census] = {}
+        self.exclusions: list[Exclusion] = []
+        self._first_named: dict[str, str] = {}  # by registry, a position
+        self._cases: dict[str, dict[str, tuple[str, str]]] = {}  # each one's split and position
+        self._label_cases: dict[str, Counter[str]] = defaultdict(Counter)  # by task
+        self._in_two_splits: str | None = None
+        if source.registry is not None:
+            others = [name for name in data.registries if name != source.registry]
+            self._add_registry(source.registry, others, "data.registries")
+        for report in read_reports(source, data):
+            if isinstance(report, Report):
+                self._add(report)
+            else:
+                self._exclude(report)
+        self._note_shared_names()
+        rejected = [each for each in self.exclusions if each.outcome == "rejected"]
+        if rejected and not any(self._cases.values()):
+            raise UserError(
+                f"No report of {self._files} can be used. {rejected[0].position}: {rejected[0].why}"
+            )
+
+    def _add_registry(self, name: str, known: list[str], where: str) -> None:
+        check_new_registry(name, known, where)
+        kept = dict.fromkeys(SPLITS, 0)
+        self.registries[name] = Census(kept=kept, dropped={}, notes={}, given={}, labelled={})
+        self._first_named[name] = where
+        self._cases[name] = {}
+
+    def _exclude(self, record: BadRecord | UnusedLabels) -> None:
+        if isinstance(record, UnusedLabels):
+            outcome, why = "labels unused", "no report of this case"
+        elif isinstance(record, LeftOut):
+            outcome, why = "dropped", record.why
+        elif self._data.bad_records == "reject":
+            outcome, why = "rejected", record.why
+        else:
+            raise UserError(
+                f"{record.where}: {record.why} To list such records and go on, "
+                "set data.bad_records to reject."
+            )
+        self.exclusions.append(Exclusion(self._source.registry or "", record.where, outcome, why))
+
+    def _add(self, report: Report) -> None:
+        registry = report.registry
+        where = report.where
+        if registry not in self.registries:
+            self._add_registry(registry, list(self.registries), where)
+        census = self.registries[registry]
+        if report.dropped:
+            _count(census["dropped"], report.dropped)
+            self.exclusions.append(Exclusion(registry, where, "dropped", report.dropped))
+            return
+        self._add_case(report)
+        _count(census["kept"], report.split)
+        if not report.text.strip():
+            _count(census["notes"], "reports with no text")
+        for task in report.invalid:
+            _count(census["notes"], f"invalid {task} labels, taken as unknown")
+            why = f"{task} is not on its code list"
+            self.exclusions.append(Exclusion(registry, where, "label ignored", why))
+        for name, cell in zip(self._data.label_names, report.labels, strict=True):
+            if cell or name in report.invalid:
+                _count(census["given"], name)
+
+    def _add_case(self, report: Report) -> None:
+        cases = self._cases[report.registry]
+        if report.case not in cases:
+            cases[report.case] = report.split, report.where
+            for task, cell in zip(self._data.tasks, report.labels, strict=False):
+                if cell:
+                    self._label_cases[task][canonical_label(task, cell)] += 1
+        split, where = cases[report.case]
+        if split != report.split and not self._in_two_splits:
+            self._in_two_splits = (
+                f"{report.where}: this case is in two splits, {report.split} here and {split} at "
+                f"{where}. Put all reports of a case in one split."
+            )
+
+    def _note_shared_names(self) -> None:
+        uses = Counter(case for cases in self._cases.values() for case in cases)
+        for registry, cases in self._cases.items():
+            if shared := sum(uses[case] > 1 for case in cases):
+                self.registries[registry]["notes"][_SHARED_NAME] = shared
+
+    def check_labels(self) -> None:
+        """Refuse labels that tell patients apart, since labels leave the registry."""
+        for task, counts in self._label_cases.items():
+            cases = counts.total()
+            alone = sum(count == 1 for count in counts.values())
+            # Among few cases, many true codes are rare.
+            too_many = cases >= 20 and alone > cases * (0.9 if cases < 200 else 0.5)
+            if (too_many or len(counts) > _MOST_LABELS) and task not in self._data.code_lists:
+                raise UserError(
+                    f"data.tasks: '{task}' has {len(counts):,} different labels in {cases:,} cases "
+                    f"of {self._files}, as a column of identifiers would, and labels leave the "
+                    "registry. If these are codes, name their list in data.code_lists."
+                )
+
+    def check_splits(self) -> None:
+        """Refuse a case in two splits, or a registry with none to train or validate on."""
+        if self._in_two_splits:
+            raise UserError(self._in_two_splits)
+        if not self.registries:
+            left_out = "".join(f" {one.position}: {one.why}." for one in self.exclusions[:1])
+            raise UserError(f"{self._files} is empty: it has no reports.{left_out}")
+        lacking = [
+            name
+            for name, census in self.registries.items()
+            if not (census["kept"]["train"] and census["kept"]["val"])
+        ]
+        if len(lacking) > max(4, len(self.registries) / 2):
+            raise UserError(
+                f"{self._files}: {len(lacking):,} of {len(self.registries):,} registries have an "
+                "empty train or val split. Check data.columns.registry."
+            )
+        if lacking:
+            raise UserError(self._lack_of(lacking[0]))
+
+    def _lack_of(self, registry: str) -> str:
+        kept = self.registries[registry]["kept"]
+        dropped = self.registries[registry]["dropped"]
+        causes = "".join(f" ({count} dropped: {why})" for why, count in dropped.items())
+        subject = f"Registry '{registry}'"
+        cure = "Add reports, or remove the registry."
+        # A cell that few cases have may be text that slipped into the column.
+        if self._source.columns.registry and len(self._cases[registry]) < _FEWEST_TO_NAME:
+            subject = f"The registry first named at {self._first_named[registry]}"
+            cure = f"Check that cell. {cure}"
+        if not any(kept.values()):
+            return f"{subject} is empty: no reports in {self._files}{causes}. {cure}"
+        split = "val" if kept["train"] else "train"
+        return f"{subject} has an empty {split} split in {self._files}{causes}. {cure}"

@@ -1,0 +1,119 @@
+"""One file's reports in one shape, whether it is a table or an annotated corpus."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hpctl.config.data import Columns, Format
+from hpctl.data.corpus.annotated import read_annotated
+from hpctl.data.corpus.dates import day_and_second
+from hpctl.data.corpus.formats import BadRecord, read_records, standard_columns
+from hpctl.data.corpus.formats.columns import ID_COLUMNS, column_key
+from hpctl.errors import UserError
+from hpctl.spans import Span, Token
+
+_ANNOTATED_ONLY = ("brat", "conll")
+
+
+@dataclass(frozen=True, repr=False)  # no repr, which could carry the text into a log
+class Entry:
+    id: str
+    case: str
+    text: str
+    cells: Mapping[str, str]
+    where: str
+    spans: Sequence[Span] | None = None
+    sentences: list[list[Token]] | None = None
+    changes: Mapping[str, int] = field(default_factory=dict)
+    date: tuple[int, int] | None = None  # its `day_and_second`, if a column is named for it
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to take from a file besides each report's id, case and text."""
+
+    columns: Columns
+    required: Sequence[str] = ()
+    optional: Sequence[str] = ()
+    spans: bool = False
+    exact_text: bool = False  # as stored, since character offsets will refer to it
+    encoding: str | None = None
+
+
+def _annotated(
+    path: Path, format: Format | None, request: Request, split: str | None
+) -> Iterator[Entry | BadRecord]:
+    columns = request.columns
+    for report in read_annotated(path, format, columns, request.encoding, split):
+        if isinstance(report, BadRecord):
+            yield report
+            continue
+        fields = {column_key(name): cell for name, cell in report.cells.items()}
+        required = [*filter(None, [columns.case]), *request.required]
+        for name in required:
+            if column_key(name) not in fields:
+                raise UserError(
+                    f"{report.where} has no field '{name}'. Add it, or remove that key."
+                )
+        cells = {
+            name: fields[column_key(name)]
+            for name in (*required, *request.optional)
+            if column_key(name) in fields
+        }
+        case = cells[columns.case] if columns.case else report.id
+        yield Entry(
+            report.id,
+            case,
+            report.text,
+            cells,
+            report.where,
+            report.spans,
+            report.sentences,
+            report.changes,
+        )
+
+
+def _tabular(path: Path, format: Format | None, request: Request) -> Iterator[Entry | BadRecord]:
+    columns = request.columns
+    standard = standard_columns(path, format)
+    id_column = columns.id or standard.get("id")
+    case_column = columns.case or standard.get("case")
+    records = read_records(
+        path,
+        [*filter(None, [id_column, case_column, columns.date]), columns.text, *request.required],
+        optional=[*request.optional, *(() if id_column else ID_COLUMNS)],
+        format=format,
+        verbatim=[columns.text] if request.exact_text else [],
+        encoding=request.encoding,
+    )
+    for record in records:
+        if isinstance(record, BadRecord):
+            yield record
+            continue
+        cells = record.cells
+        name = id_column or next((name for name in ID_COLUMNS if name in cells), None)
+        if not name:
+            raise UserError(
+                f"{path} has no column 'report_id' or 'id'. Add one, or name the id column."
+            )
+        case = cells[case_column or name]
+        text = cells[columns.text]
+        try:
+            date = (
+                day_and_second(cells, columns.date, columns.date_format) if columns.date else None
+            )
+        except ValueError as error:
+            yield BadRecord(record.where, str(error))
+            continue
+        yield Entry(cells[name], case, text, cells, record.where, changes=record.changes, date=date)
+
+
+def read_entries(
+    path: Path, format: Format | None, request: Request, split: str | None = None
+) -> Iterator[Entry | BadRecord]:
+    """A file's reports, in order. ``split`` is the file's, if it holds just one."""
+    if request.spans or format in _ANNOTATED_ONLY:
+        return _annotated(path, format, request, split)
+    return _tabular(path, format, request)

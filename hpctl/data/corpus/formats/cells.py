@@ -1,0 +1,99 @@
+"""From a format's typed values to the text that a clean CSV would hold."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from uuid import UUID
+
+from hpctl.data.corpus.formats.columns import Wanted
+from hpctl.data.corpus.formats.records import MAX_REPORT_CHARACTERS, TOO_LONG, BadRecord, Record
+from hpctl.decoding import decode
+from hpctl.errors import UserError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
+# A spreadsheet saves its errors as text, which would pass for labels.
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|SPILL!|VALUE!)")
+ERROR_CELL = "holds a spreadsheet error. Mend the cell, or clear it."
+INEXACT = "holds a number too long to be stored exactly. Store the column as text."
+_COMPACT_DATE = re.compile(r"(\d{4})(\d\d)(\d\d)(?:\d{2,6}(?:\.\d+)?)?(?:[+-]\d{4})?")
+_PARTIAL_DATE = re.compile(r"\d{4}(\d\d)?|\d{6}99|\d{4}9999")
+
+
+class Unreadable(Exception):
+    """A value that has no text. The message follows "column 'NAME' ", and ends with the cure."""
+
+
+def _number_text(number: float | Decimal) -> str:
+    if math.isnan(number):
+        return ""
+    if math.isinf(number):
+        raise Unreadable("holds an infinite number. Mend the cell, or clear it.")
+    if isinstance(number, float) and abs(number) > 2**53:
+        raise Unreadable(INEXACT)
+    if number == int(number):
+        return str(int(number))
+    return format(Decimal(str(number)), "f")
+
+
+def cell_text(value: object, encoding: str | None = None) -> str:
+    match value:
+        case str() if _SPREADSHEET_ERROR.fullmatch(value):
+            raise Unreadable(ERROR_CELL)
+        case str():
+            return value
+        case None:
+            return ""
+        case Unreadable():
+            raise value
+        case bool():
+            return str(value).lower()
+        case float() | Decimal():
+            return _number_text(value)
+        case bytes():
+            try:
+                return cell_text(decode(value, encoding))
+            except UserError as error:
+                raise Unreadable(f"holds bytes. {error}") from None
+        case datetime() if value.time() == time():
+            return value.date().isoformat()
+        case date() | time():
+            return value.isoformat()
+        case int() | timedelta() | UUID():
+            return str(value)
+    raise Unreadable("holds a list or an object. Give it one text or number.")
+
+
+def encodable(text: str) -> str:
+    """The text without halves of surrogate pairs, which JSON and xlsx can spell and UTF-8 not."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def iso_date(compact: str) -> str:
+    """NAACCR's and HL7's ``YYYYMMDD...`` as ``YYYY-MM-DD``; empty if the day is unknown."""
+    if _PARTIAL_DATE.fullmatch(compact):
+        return ""
+    match = _COMPACT_DATE.fullmatch(compact)
+    return "-".join(match.groups()) if match else compact
+
+
+def make_record(where: str, values: Mapping[str, object], wanted: Wanted) -> Record | BadRecord:
+    """A record of ``values``. An `Unreadable` among them makes it a bad one."""
+    cells = {}
+    for column, value in values.items():
+        try:
+            cell = cell_text(value, wanted.encoding)
+        except Unreadable as fault:
+            return BadRecord(where, f"column '{column}' {fault}")
+        if len(cell) > MAX_REPORT_CHARACTERS:
+            return BadRecord(where, f"column '{column}' {TOO_LONG}")
+        cell = encodable(cell.replace("\0", " "))
+        if column not in wanted.verbatim:
+            cell = cell.strip().replace("\r\n", "\n").replace("\r", "\n")
+            cell = cell if cell.isascii() else _NO_BREAK_SPACE.sub(" ", cell)
+        cells[column] = cell
+    return Record(where, cells)

@@ -1,0 +1,67 @@
+"""Matching the columns asked for to the names in a file."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from hpctl.errors import UserError, did_you_mean
+
+ID_COLUMNS = ("report_id", "id")  # where the config names none
+MAX_TITLE_ROWS = 100
+
+_MAX_EXTRA_CHARACTERS = 3
+_IGNORED = re.compile(r"[\s_\-\u2010-\u2015\u200b-\u200f\u2060\ufeff]+")
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name when case, spaces, hyphens and underscores are ignored."""
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", name)).casefold()
+
+
+@dataclass(frozen=True)
+class Wanted:
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    verbatim: Sequence[str] = ()
+    encoding: str | None = None  # as the user states it
+
+    @cached_property
+    def keys(self) -> dict[str, str]:
+        """Each column asked for, with its key."""
+        return {column: column_key(column) for column in (*self.required, *self.optional)}
+
+    def count_in(self, names: Iterable[str]) -> int:
+        return len(set(map(column_key, names)).intersection(self.keys.values()))
+
+    def missing_from(self, names: Iterable[str]) -> list[str]:
+        keys = set(map(column_key, names))
+        return [column for column in self.required if self.keys[column] not in keys]
+
+    def places(self, where: object, names: Sequence[str], cure: str = "") -> dict[str, int]:
+        """The place among ``names`` of each column that is there. A required one must be.
+
+        A format that chooses its own names gives the ``cure`` for a missing column.
+        """
+        for column in self.missing_from(names):
+            # With hardly a column found, the names may be a report's cells, so none is quoted.
+            may_quote = cure or self.count_in(names) >= 2
+            unused = [name for name in names if column_key(name) not in self.keys.values()]
+            # A much longer name may have a report's text run into it.
+            alike = [name for name in unused if len(name) <= len(column) + _MAX_EXTRA_CHARACTERS]
+            hint = did_you_mean(column, alike) if may_quote else ""
+            cure = cure or "Add it, or name the right column."
+            raise UserError(f"{where} has no column '{column}'.{hint} {cure}")
+        keys = [column_key(name) for name in names]
+        places = {}
+        for column, key in self.keys.items():
+            if names.count(column) == 1:
+                places[column] = names.index(column)
+            elif keys.count(key) == 1:
+                places[column] = keys.index(key)
+            elif key in keys:
+                raise UserError(f"{where} has two columns called '{column}'. Rename one.")
+        return places

@@ -1,0 +1,212 @@
+"""NAACCR Volume V messages (HL7 v2 ORU^R01): a record for each report that stands."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import Path
+
+from hpctl.data.corpus.formats import patients
+from hpctl.data.corpus.formats.cells import Unreadable, iso_date, make_record
+from hpctl.data.corpus.formats.columns import Wanted, column_key
+from hpctl.data.corpus.formats.hl7_history import UNORDERED, settle
+from hpctl.data.corpus.formats.hl7_issuers import Holder, qualified_numbers
+from hpctl.data.corpus.formats.hl7_patients import patient_identifiers, patient_number
+from hpctl.data.corpus.formats.hl7_reports import Report, read_reports
+from hpctl.data.corpus.formats.hl7_segments import BrokenMessage
+from hpctl.data.corpus.formats.hl7_text import report_text
+from hpctl.data.corpus.formats.hl7_versions import Version, content_digest, standing_observations
+from hpctl.data.corpus.formats.records import BadRecord, LeftOut, Record
+from hpctl.errors import UserError
+
+_STANDARD = (
+    "report_id",
+    "case_id",
+    "patient_id",
+    "text",
+    "specimen_date",
+    "patient_name",
+    "record_number",
+    "path_report_number",
+    "patient_identifiers",
+)
+_NAMES = {column_key(name): name for name in (*_STANDARD, patients.TRAITS)}
+_CURE = (
+    f"HL7 has {', '.join(_STANDARD)}, and fields named like PID-3.1. Take labels from a second "
+    "file."
+)
+_PATIENT_SEGMENTS = ("PID", "PD1", "NK1", "PV1", "PV2", "IN1", "GT1")
+_SEGMENTS = (*_PATIENT_SEGMENTS, "MSH", "SFT", "ORC", "OBR", "OBX", "NTE", "SPM", "DG1", "TQ1")
+_NUMBER = "([1-9][0-9]?)"
+_FIELD = re.compile(
+    rf"({'|'.join(_SEGMENTS)}|Z[A-Z0-9]{{2}})\.?{_NUMBER}(?:\.{_NUMBER}(?:\.{_NUMBER})?)?"
+)
+
+
+@dataclass(slots=True, repr=False)
+class _Entry:
+    """A report in the index, which holds no text."""
+
+    version: Version
+    accession: Holder
+    patient: Holder | None
+    has_record_number: bool
+    traits: str
+    number: str = ""  # the accession number, with its issuer if another has it too
+    id: str = ""  # that, or else MSH-10, with the count of its repeats
+
+
+def _names(name: str, universal: str) -> tuple[str, str]:
+    return sys.intern(name.upper()), sys.intern(universal.upper())
+
+
+def _entry(report: Report, place: int) -> _Entry:
+    sender = _names(report.value("MSH", 4, 1), report.value("MSH", 4, 2))
+    field = report.number_field
+    accession = Holder(report.number, _names(*(report.value(*field, at) for at in (2, 3))), sender)
+    number, is_record_number = patient_number(report)
+    surname = report.value("PID", 5, 1, 1).upper()
+    birth = report.value("PID", 7, 1)[:8]
+    patient = number and Holder(number.number, _names(*number.issuer), sender, surname, birth)
+    facilities = (*sender, *accession.issuer, *(number.issuer if number else ()))
+    surnames = report.segments["PID"].values(5, 1, 1) if "PID" in report.segments else []
+    traits = patients.as_cell(patients.traits(surnames, birth, facilities))
+    version = Version.of(report, place)
+    return _Entry(version, accession, patient, is_record_number, traits, id=report.value("MSH", 10))
+
+
+def _drop_common_traits(entries: list[_Entry]) -> None:
+    """Where patients share a number, keep only the traits that tell them apart."""
+    numbered = [
+        (each, number, number.rpartition(patients.ISSUER_MARK)[0].lstrip("0"))
+        for each in entries
+        for number in (each.version.patient, each.number)
+        if patients.ISSUER_MARK in number
+    ]
+    owners: dict[tuple[str, str], set[str]] = {}
+    for each, number, bare in numbered:
+        for trait in each.traits.split():
+            owners.setdefault((bare, trait), set()).add(number)
+    for each, _, bare in numbered:
+        each.traits = " ".join(own for own in each.traits.split() if len(owners[bare, own]) == 1)
+
+
+def _index(path: Path, encoding: str | None) -> list[_Entry | BadRecord]:
+    """A first pass, since a later message may correct a report or share its number."""
+    index: list[_Entry | BadRecord] = []
+    for place, report in enumerate(read_reports(path, encoding)):
+        try:
+            index.append(report if isinstance(report, BadRecord) else _entry(report, place))
+        except BrokenMessage as fault:
+            index.append(BadRecord(report.where, str(fault)))
+    entries = [each for each in index if isinstance(each, _Entry)]
+    patient_numbers = qualified_numbers({each.patient for each in entries if each.patient})
+    accessions = qualified_numbers({each.accession for each in entries if each.accession.number})
+    repeats: Counter[str] = Counter()
+    histories: dict[str, list[Version]] = {}
+    for each in entries:
+        if each.patient:
+            each.version.patient = patient_numbers.get(each.patient, each.patient.number)
+        each.number = accessions.get(each.accession, each.accession.number)
+        each.id = each.number or each.id
+        repeats[each.id] += 1
+        each.id += f"#{repeats[each.id]}" if each.id and repeats[each.id] > 1 else ""
+        if each.number:
+            histories.setdefault(each.number, []).append(each.version)
+        else:
+            settle([each.version])
+    for versions in histories.values():
+        settle(versions)
+    _drop_common_traits(entries)
+    return index
+
+
+def _value(report: Report, entry: _Entry, key: str) -> str | Unreadable:
+    if match := _FIELD.fullmatch(key.upper()):
+        return report.value(match[1], *(int(number or 0) for number in match.groups()[1:]))
+    patient = entry.version.patient
+    match _NAMES[key]:
+        case "report_id":
+            return entry.id
+        case "path_report_number":
+            return entry.number
+        case "case_id":
+            if not patient:
+                report.changes["reports with no local patient number, each its own case"] = 1
+            return patient or entry.number or entry.id
+        case "patient_id":
+            return patient
+        case "record_number":
+            return patient if entry.has_record_number else ""
+        case "patient_name":
+            return " ".join(filter(None, (report.value("PID", 5, at, 1) for at in (2, 3, 1))))
+        case patients.TRAITS:
+            return entry.traits
+        case "patient_identifiers":
+            return patient_identifiers(report)
+        case "specimen_date":
+            return iso_date(report.value("OBR", 7, 1) or report.value("SPM", 17, 1, 1))
+    try:
+        return report_text(report)
+    except Unreadable as fault:
+        return fault
+
+
+def _record(
+    report: Report, entry: _Entry, earlier: dict[int, Report], keys: dict[str, str], wanted: Wanted
+) -> Record | BadRecord:
+    try:
+        observations = standing_observations(report, entry.version, earlier)
+        report = replace(report, observations=observations)
+        values = {column: _value(report, entry, key) for column, key in keys.items()}
+    except BrokenMessage as fault:
+        return BadRecord(report.where, str(fault))
+    if entry.patient and entry.version.patient != entry.patient.number:
+        report.changes["reports kept apart from another patient's with the same number"] = 1
+    if report.value("MSH", 11, 1) in ("D", "T"):
+        report.changes["reports that MSH-11 marks as tests"] = 1
+    record = make_record(report.where, values, wanted)
+    if isinstance(record, Record):
+        return replace(record, changes={**record.changes, **report.changes})
+    return record
+
+
+def read(path: Path, wanted: Wanted) -> Iterator[Record | BadRecord]:
+    fields = {key for key in wanted.keys.values() if _FIELD.fullmatch(key.upper())}
+    columns = wanted.places(path, [*_NAMES.values(), *fields], _CURE)
+    keys = {column: wanted.keys[column] for column in columns}
+    index = _index(path, wanted.encoding)
+    entries = {place: each for place, each in enumerate(index) if isinstance(each, _Entry)}
+    # A correction of some sections is completed from other messages, held until the last is read.
+    due: dict[int, _Entry] = {}
+    needed = set()
+    for entry in (each for each in entries.values() if not each.version.fate):
+        places = [place for place, _ in entry.version.pieces()]
+        due[max(places)] = entry
+        needed.update(places)
+    held: dict[int, Report] = {}
+    pairs = zip_longest(read_reports(path, wanted.encoding), index)
+    for place, (report, indexed) in enumerate(pairs):
+        if isinstance(indexed, BadRecord) and report and report.where == indexed.where:
+            yield indexed
+            continue
+        if not (
+            isinstance(report, Report)
+            and isinstance(indexed, _Entry)
+            and content_digest(report) == indexed.version.digest
+        ):
+            raise UserError(f"{path} changed while it was read. Wait until it is whole.")
+        if fate := indexed.version.fate:
+            yield (BadRecord if fate == UNORDERED else LeftOut)(report.where, fate)
+        if place in needed:
+            held[place] = report
+        if place in due:
+            version = due[place].version
+            parts = {at: held.pop(at) for at in {at for at, _ in version.pieces()}}
+            # A correction takes the id of the report that it replaces.
+            entry = replace(due[place], id=entries[version.first].id)
+            yield _record(parts[version.place], entry, parts, keys, wanted)

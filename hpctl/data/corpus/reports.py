@@ -1,0 +1,195 @@
+"""From a source's files to a stream of reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from hpctl.config.data import Data
+from hpctl.data.corpus.dates import reason_to_drop
+from hpctl.data.corpus.entries import Entry, Request, read_entries
+from hpctl.data.corpus.formats import BadRecord, Record
+from hpctl.data.corpus.formats.patients import TRAITS
+from hpctl.data.corpus.identifiers import blank_identifiers, identifier_words
+from hpctl.data.corpus.ids import IdCheck
+from hpctl.data.corpus.labels import CaseLabels, LabelColumns
+from hpctl.data.corpus.names import name_key, tidy_name
+from hpctl.data.corpus.sources import (
+    Source,
+    has_identifiers,
+    patient_fields,
+    sources_of,
+    with_usual_columns,
+)
+from hpctl.data.corpus.splits import SPLIT_SPELLINGS, deal_split
+from hpctl.errors import UserError
+
+UNNAMED_REGISTRY = "registry"
+_USUAL_IDENTIFIERS = ("id", "report_id", "case_id", "patient_id", "patient_name", "record_number")
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Report(Entry):
+    registry: str
+    split: str = ""
+    labels: tuple[str, ...] = ()  # as the registry spells them; empty where unknown
+    invalid: Sequence[str] = ()  # the tasks whose label is not on their code list
+    dropped: str | None = None  # why the study leaves it out
+    identifiers: Sequence[str] = ()  # the cells that identify the patient
+
+
+@dataclass(frozen=True)
+class UnusedLabels:
+    where: str
+
+
+class _Reader:
+    def __init__(self, source: Source, data: Data) -> None:
+        self._data = data
+        self._labels = LabelColumns(data)
+        self._spellings: dict[str, str] = {}
+        tabular = not data.is_annotated
+        window = data.date_window
+        self._source = source = with_usual_columns(source) if tabular else source
+        columns = source.columns
+        label_file = source.labels
+        dates = [window.diagnosis, *window.procedures] if window else []
+        # With a label file, these may be in either file.
+        self._either = [*filter(None, [columns.split]), *(data.identifiers or []), *dates]
+        patient = patient_fields(source.files[0][0], source.format) if tabular else []
+        coded_patient = patient_fields(label_file.file, label_file.format) if label_file else []
+        self._identifying = [*(data.identifiers or []), *patient, *coded_patient]
+        named = [columns.id, columns.case, columns.text, label_file.case if label_file else None]
+        self._labels.check_apart_from([*named, *self._identifying, *_USUAL_IDENTIFIERS])
+
+        required = [*filter(None, [columns.registry])]
+        optional = patient
+        self._joined = None
+        if label_file:
+            optional = [*optional, *self._either, TRAITS]
+            encoding = label_file.encoding or source.encoding
+            label_file = label_file.model_copy(update={"encoding": encoding})
+            self._joined = CaseLabels(
+                label_file, columns, self._labels, [*self._either, *coded_patient]
+            )
+        else:
+            required += [*self._labels.required, *self._either]
+            optional = [*optional, *self._labels.optional]
+        self._request = Request(
+            columns,
+            required,
+            optional,
+            spans=not tabular,
+            exact_text=data.keeps_exact_text,
+            encoding=source.encoding,
+        )
+
+    def _registry_of(self, entry: Entry) -> str:
+        """Every spelling of a name becomes its first."""
+        if not self._source.columns.registry:
+            return self._source.registry or UNNAMED_REGISTRY
+        cell = entry.cells[self._source.columns.registry]
+        if name_key(cell) not in self._spellings:
+            self._spellings[name_key(cell)] = tidy_name(cell)
+        return self._spellings[name_key(cell)]
+
+    def _report(self, entry: Entry, registry: str, split: str | None) -> Report | BadRecord:
+        columns = self._source.columns
+        window = self._data.date_window
+        if not registry:
+            return BadRecord(entry.where, f"column '{columns.registry}' is empty. Fill it in.")
+        coded = self._joined.record_of(registry, entry) if self._joined else Record("", {})
+        if isinstance(coded, str):
+            return Report(**vars(entry), registry=registry, dropped=coded)
+        joined = coded.cells
+        if coded.changes:
+            entry = replace(entry, changes={**entry.changes, **coded.changes})
+        cells = {**joined, **entry.cells, **{name: cell for name, cell in joined.items() if cell}}
+        for column in set(self._either) - cells.keys():
+            raise UserError(
+                f"{entry.where}: neither this file nor its labels has a column '{column}'."
+            )
+        if columns.split and not (split := SPLIT_SPELLINGS.get(cells[columns.split].casefold())):
+            return BadRecord(entry.where, f"column '{columns.split}' must be train, val or test.")
+        try:
+            dropped = reason_to_drop(cells, window) if window else None
+        except ValueError as error:
+            return BadRecord(entry.where, str(error))
+        if why := self._labels.fault(cells):
+            return BadRecord(entry.where, why)
+        labels, invalid = self._labels.labels(cells)
+        return Report(
+            **vars(entry),
+            registry=registry,
+            split=split or deal_split(entry.case, self._data.split),
+            labels=labels,
+            invalid=invalid,
+            dropped=dropped,
+            identifiers=[
+                each[name]
+                for each in (entry.cells, joined)
+                for name in self._identifying
+                if each.get(name)
+            ],
+        )
+
+    def __iter__(self) -> Iterator[Report | BadRecord | UnusedLabels]:
+        source = self._source
+        ids = IdCheck(self._source.columns)
+        if self._data.bad_records == "reject":
+            files = (
+                read_entries(path, source.format, self._request, s) for path, s in source.files
+            )
+            ids.look_ahead(chain.from_iterable(files), source.columns.registry)
+        yield from self._joined.load() if self._joined else []
+        for path, split in source.files:
+            for entry in read_entries(path, source.format, self._request, split):
+                if isinstance(entry, BadRecord):
+                    yield entry
+                else:
+                    registry = self._registry_of(entry)
+                    yield ids.fault(entry, registry) or self._report(entry, registry, split)
+        yield from map(UnusedLabels, self._joined.unused() if self._joined else [])
+
+
+def read_reports(source: Source, data: Data) -> Iterator[Report | BadRecord | UnusedLabels]:
+    """Every record of the source's files comes out as one of these. None is passed over."""
+    return iter(_Reader(source, data))
+
+
+def identifiers_by_case(source: Source, data: Data) -> dict[tuple[str, str], tuple[str, ...]]:
+    """By registry and case, the words that identify the patient in any of the case's records."""
+    cases: dict[tuple[str, str], tuple[str, ...]] = {}
+    for report in read_reports(source, data) if has_identifiers(source, data) else []:
+        if isinstance(report, Report) and report.identifiers:
+            case = report.registry, report.case
+            cases[case] = tuple(identifier_words(report.identifiers).union(cases.get(case, ())))
+    return cases
+
+
+def identifiers_by_registry(data: Data, registries: Sequence[str]) -> dict[str, set[str]]:
+    """The words that identify any patient of each. They are read anew, since no run stores them."""
+    found: dict[str, set[str]] = {name_key(name): set() for name in registries}
+    for source in sources_of(data):
+        if source.registry is None or source.registry in registries:
+            for (name, _), words in identifiers_by_case(source, data).items():
+                found.get(name_key(name), set()).update(words)
+    return {name: found[name_key(name)] for name in registries}
+
+
+def kept_reports(
+    source: Source, data: Data, mine: Callable[[Report], bool] = bool
+) -> Iterator[Report]:
+    """The reports that the study uses, without their identifiers. The census counts the rest."""
+    identifiers = identifiers_by_case(source, data)
+    for report in read_reports(source, data):
+        if isinstance(report, Report) and not report.dropped and mine(report):
+            text, count = blank_identifiers(
+                report.text, identifiers.get((report.registry, report.case), ())
+            )
+            yield (
+                replace(report, text=text, changes={**report.changes, "identifiers blanked": count})
+                if count
+                else report
+            )

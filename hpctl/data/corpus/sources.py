@@ -1,0 +1,84 @@
+"""The config's files, by registry, and what their formats define."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hpctl.config.data import Columns, Data, Format, LabelFile
+from hpctl.data.corpus.formats import detect_format, standard_columns
+from hpctl.data.corpus.splits import SPLITS
+
+
+@dataclass(frozen=True)
+class Source:
+    """Files within which ids are unique: the one table, or the files of one registry."""
+
+    registry: str | None  # None for the one table
+    files: tuple[tuple[Path, str | None], ...]  # each with its split, if it holds just one
+    columns: Columns
+    format: Format | None
+    labels: LabelFile | None
+    encoding: str | None
+
+
+def sources_of(data: Data) -> list[Source]:
+    if data.reports:
+        table = ((data.reports, None),)
+        return [Source(None, table, data.columns, data.format, data.labels, data.encoding)]
+    sources = []
+    for registry, files in sorted(data.registries.items()):
+        own = files.columns.model_dump(exclude_unset=True) if files.columns else {}
+        columns = data.columns.model_copy(update={**own, "registry": None})
+        paths: tuple[tuple[Path, str | None], ...] = tuple(
+            (getattr(files, split), split) for split in SPLITS if getattr(files, split)
+        )
+        if files.reports:
+            paths = ((files.reports, None),)
+        else:
+            columns = columns.model_copy(update={"split": None})
+        sources.append(
+            Source(
+                registry,
+                paths,
+                columns,
+                files.format or data.format,
+                files.labels or data.labels,
+                files.encoding or data.encoding,
+            )
+        )
+    return sources
+
+
+def with_usual_columns(source: Source) -> Source:
+    """Fill in what a format defines: BARDI's split, and the key that HL7 and NAACCR XML share."""
+    (path, file_split) = source.files[0]
+    columns = source.columns
+    labels = source.labels
+    if source.format in ("brat", "conll"):
+        return source
+    format = source.format or detect_format(path)
+    changes = {}
+    if not (columns.split or file_split):
+        changes["split"] = standard_columns(path, format).get("split")
+    if (
+        labels
+        and not columns.case
+        and format == "hl7"
+        and (labels.format or detect_format(labels.file)) == "naaccr-xml"
+    ):
+        changes["case"] = labels.case or "record_number"
+    return replace(source, columns=columns.model_copy(update=changes))
+
+
+def patient_fields(path: Path, format: Format | None) -> list[str]:
+    """The columns that identify a patient in any file of this format."""
+    has_patients = (format or detect_format(path)) in ("hl7", "naaccr-xml")
+    return ["patient_identifiers"] if has_patients else []
+
+
+def has_identifiers(source: Source, data: Data) -> bool:
+    """Whether the config or a file's format says what identifies a patient."""
+    labels = [(source.labels.file, source.labels.format)] if source.labels else []
+    files = [(source.files[0][0], source.format), *labels] if not data.is_annotated else []
+    return bool(data.identifiers) or any(patient_fields(*file) for file in files)

@@ -1,0 +1,68 @@
+"""What a model takes in."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.data.text.sentences import word_shape
+from hpctl.data.text.vocabulary import Vocabulary
+
+NO_LABEL = -1
+SENTENCES_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Batch:
+    """Examples packed end to end, with no padding."""
+
+    tokens: NDArray[np.int64]
+    offsets: NDArray[np.int64]  # [examples + 1]
+    # For reports, [reports, tasks], with NO_LABEL where unknown. For sentences, each token's tag.
+    labels: NDArray[np.int64] | None = None
+    keys: NDArray[np.uint64] | None = None  # each example's random stream, in training
+    # Shaped like ``labels``. Where a true label, or a span that starts, is one that the model
+    # lacks: its number among the split's ``lacked_count`` such labels. Elsewhere NO_LABEL.
+    lacked: NDArray[np.int64] | None = None
+    lacked_count: int = 0
+
+    def common(self) -> dict[str, Any]:
+        """The fields that every kind of batch has."""
+        return {each.name: getattr(self, each.name) for each in fields(Batch)}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SentenceBatch(Batch):
+    forms: list[str]  # the distinct spellings
+    form_of: NDArray[np.int64]  # each token's
+    pretrained: NDArray[np.float16] | None = None  # [tokens, dim]
+
+
+def offsets_of(lengths: Iterable[int]) -> NDArray[np.int64]:
+    return np.cumsum([0, *lengths], dtype=np.int64)
+
+
+def sentence_batch(
+    forms: Iterable[str],
+    offsets: NDArray[np.int64],
+    vocabulary: Vocabulary,
+    only: Container[str] | None = None,
+) -> SentenceBatch:
+    """Under a public vocabulary, an unknown word keeps only its shape, so no name is spelt out."""
+    numbers: dict[str, int] = {}
+    form_of = np.array([numbers.setdefault(form, len(numbers)) for form in forms], np.int64)
+    words = vocabulary.encode(map(str.lower, numbers), only)
+    shown = [
+        word_shape(form) if vocabulary.public and not word else form
+        for form, word in zip(numbers, words.tolist(), strict=True)
+    ]
+    # Numbered again, so that not even which withheld words are the same can shape a sum.
+    numbers = {}
+    merged = np.array([numbers.setdefault(form, len(numbers)) for form in shown], np.int64)
+    return SentenceBatch(
+        tokens=words[form_of], offsets=offsets, forms=list(numbers), form_of=merged[form_of]
+    )

@@ -1,0 +1,80 @@
+"""HDF5 files of arrays. None is locked, since some parallel file systems have no locks."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+from weakref import WeakSet
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.caches import file_version, study_cache
+from hpctl.storage import atomic, check_format, format_header
+
+
+@contextmanager
+def new_hdf5(path: Path, kind: str) -> Iterator[h5py.File]:
+    """Write through a Python file: on a full disk HDF5's own file driver crashes."""
+    with atomic(path) as building, building.open("w+b") as raw, h5py.File(raw, "w") as file:
+        file.attrs.update(format_header(kind))
+        yield file
+
+
+@contextmanager
+def _dataset(path: Path, kind: str, name: str) -> Iterator[h5py.Dataset]:
+    with h5py.File(path, "r", locking=False) as file:
+        check_format(path, kind, file.attrs)
+        yield file[name]
+
+
+def has_array(path: Path, name: str) -> bool:
+    with h5py.File(path, "r", locking=False) as file:
+        return name in file
+
+
+def read_array(path: Path, kind: str, name: str) -> NDArray[Any]:
+    with _dataset(path, kind, name) as dataset:
+        return np.asarray(dataset.asstr()[()] if dataset.dtype == object else dataset[()])
+
+
+@study_cache(1024)
+def _layout(
+    path: Path, kind: str, name: str, _version: object
+) -> tuple[tuple[int, ...], np.dtype[Any], int]:
+    """An array's shape, its type, and where it starts in the file."""
+    with _dataset(path, kind, name) as dataset:
+        return dataset.shape, dataset.dtype, dataset.id.get_offset()
+
+
+class StoredArray:
+    """An array of numbers that stays on disk, and is read by rows.
+
+    A map keeps its file open, so arrays are mapped until they take a quarter of the files that
+    this process may open. Any more open their file for each read.
+    """
+
+    _mapped: ClassVar[WeakSet[StoredArray]] = WeakSet()
+
+    def __init__(self, path: Path, kind: str, name: str, width: int | None = None) -> None:
+        """With a ``width``, a flat array is taken as rows of that many numbers."""
+        shape, self.dtype, self._offset = _layout(path, kind, name, file_version(path))
+        self.shape = (math.prod(shape) // width, width) if width else shape
+        self._path = path
+        self._values: NDArray[Any] | None = None
+        if len(self._mapped) < os.sysconf("SC_OPEN_MAX") // 4:
+            self._values = self._map()
+            self._mapped.add(self)
+
+    def _map(self) -> NDArray[Any]:
+        if not all(self.shape):
+            return np.empty(self.shape, self.dtype)
+        return np.asarray(np.memmap(self._path, self.dtype, "r", self._offset, self.shape))
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        return self._map()[rows].copy() if self._values is None else self._values[rows]

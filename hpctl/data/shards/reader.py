@@ -1,0 +1,122 @@
+"""Reading a registry's shards."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.caches import file_version, study_cache
+from hpctl.data.corpus.splits import SPLITS
+from hpctl.data.shards.counts import count_words
+from hpctl.data.shards.hdf5 import StoredArray, read_array
+from hpctl.errors import UserError
+from hpctl.storage import file_digest, read_json, write_json
+from hpctl.streams import stream_key
+
+_INDEX = "index.json"
+_LARGE = ("tokens", "word_counts")
+_SMALL_SHARD_BYTES = 1 << 24
+
+
+def write_index(folder: Path, digests: Mapping[str, str]) -> None:
+    write_json(folder / _INDEX, "shard-index", {"shards": dict(sorted(digests.items()))})
+
+
+def read_index(folder: Path) -> dict[str, str]:
+    return dict(read_json(folder / _INDEX, "shard-index")["shards"])
+
+
+def verify_shards(folder: Path, member: int, members: int) -> None:
+    """Check this member's share of a registry's shards against their digests."""
+    for name, digest in list(read_index(folder).items())[member::members]:
+        path = folder / name
+        if not path.is_file() or file_digest(path) != digest:
+            raise UserError(
+                f"Shard {path} is {'damaged' if path.is_file() else 'missing'}. Delete "
+                f"{folder.parent} and run again: shards are rebuilt and trained models are kept."
+            )
+
+
+@study_cache(256)
+def _remembered_array(path: Path, name: str, _version: object) -> NDArray[Any]:
+    return read_array(path, "shard", name)
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    training_cases: frozenset[str] | None = None  # if only some are used
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name in _LARGE:
+            return self.stored(name)[:].copy()
+        if self.path.stat().st_size > _SMALL_SHARD_BYTES:
+            return read_array(self.path, "shard", name)
+        # Opening a small shard for each read would take a quarter of its study's time.
+        return _remembered_array(self.path, name, file_version(self.path)).copy()
+
+    def stored(self, name: str, width: int | None = None) -> StoredArray:
+        """A sequence, which is not read until it is used."""
+        return StoredArray(self.path, "shard", name, width)
+
+    def reports_in(self, split: str) -> NDArray[np.int64]:
+        reports = np.flatnonzero(self["splits"] == SPLITS.index(split))
+        if split != "train" or self.training_cases is None:
+            return reports
+        return reports[[case in self.training_cases for case in self["cases"][reports]]]
+
+    def word_counts(self, split: str) -> NDArray[np.int64]:
+        counts: NDArray[np.int64] = self["word_counts"][SPLITS.index(split)]
+        if self.training_cases is None:
+            return counts
+        counted = (self["tokens"], self["tokens_offsets"], self["cases"])
+        return count_words(*counted, self.reports_in(split), counts.shape[1])
+
+    def sequences(self, name: str) -> Callable[[int], NDArray[Any]]:
+        """A function from a report's number to its stored sequence of this name."""
+        values = self.stored(name)
+        offsets = self[f"{name}_offsets"]
+        return lambda report: values[offsets[report] : offsets[report + 1]]
+
+    def labels(self) -> NDArray[Any]:
+        """[reports, label columns]"""
+        labels: NDArray[Any] = self["labels_names"][self["labels"]]
+        return labels.reshape(len(self["rows"]), -1)
+
+
+@dataclass(frozen=True)
+class RegistryShards:
+    shards: list[Shard]
+
+    @classmethod
+    def open(cls, folder: Path) -> RegistryShards:
+        return cls([Shard(folder / file) for file in read_index(folder)])
+
+    def with_percent(self, percent: int, seed: int) -> RegistryShards:
+        """With only this share of the training cases. A larger share includes a smaller one."""
+        if percent == 100:
+            return self
+        cases = {
+            case for shard in self.shards for case in shard["cases"][shard.reports_in("train")]
+        }
+        shuffled = sorted(cases, key=lambda case: stream_key(seed, "percent", case))
+        kept = frozenset(shuffled[: -(-len(cases) * percent // 100)])
+        return RegistryShards([Shard(shard.path, kept) for shard in self.shards])
+
+    def per_word(
+        self, what: Literal["tokens", "reports", "cases"], split: str = "train"
+    ) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for shard in self.shards:
+            counts = shard.word_counts(split)[("tokens", "reports", "cases").index(what)]
+            found = counts > 0
+            total.update(
+                dict(zip(shard["tokens_names"][found], counts[found].tolist(), strict=True))
+            )
+        return total

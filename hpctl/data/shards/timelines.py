@@ -1,0 +1,121 @@
+"""Each case's reports in the order of their dates, and so which of them a report may see."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import weakref
+from array import array
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.data.shards.examples import Indices, Reports
+from hpctl.data.shards.hdf5 import has_array
+from hpctl.storage import explaining_failure
+
+_WITHOUT_DATES = (1, 0)  # where no column gives them, all reports are of one moment
+
+
+class Sight(NamedTuple):
+    """What a report sees of its case."""
+
+    reports: int  # at most, itself included
+    later: bool = False
+
+
+class Timelines:
+    """Reports of one moment keep their order in the file."""
+
+    def __init__(self, cases: Indices, dates: NDArray[np.integer]) -> None:
+        """``dates`` is [reports, 2], as `day_and_second` gives them."""
+        self._cases, self._is_dated = cases, dates[:, 0] > 0
+        self.undated = int((~self._is_dated).sum())
+        self._order = np.lexsort((dates[:, 1], dates[:, 0], cases))
+        self._places = np.argsort(self._order)
+
+    @classmethod
+    def of(cls, reports: Reports) -> Timelines:
+        shards = reports.shards
+        registries = np.array([shard.path.parent.name for shard in shards], object)
+        names = registries[reports.shard_of] + "/" + reports.column("cases")
+        dates = [
+            shard["dates"].reshape(-1, 2)
+            if has_array(shard.path, "dates")
+            else np.tile(_WITHOUT_DATES, (len(shard["rows"]), 1))
+            for shard in shards
+        ]
+        return cls(np.unique(names, return_inverse=True)[1], reports.pick(dates))
+
+    def seen(self, reports: Indices, sight: Sight) -> tuple[Indices, Indices]:
+        """All the reports that these see, and for each a row of places among those.
+
+        A row has the report itself, then the others from the nearest in order, and then -1. An
+        undated report could be earlier or later, so it sees and is seen only if later ones are.
+        """
+        steps = np.arange(1, sight.reports)
+        shifts = np.stack([-steps, steps], axis=1).ravel() if sight.later else -steps
+        places = self._places[reports, None] + np.append(0, shifts)
+        others = self._order.take(places, mode="clip")
+        is_seen = (self._places[others] == places) & (
+            self._cases[others] == self._cases[reports, None]
+        )
+        if not sight.later:
+            is_seen[:, 1:] &= self._is_dated[others[:, 1:]] & self._is_dated[reports, None]
+        is_seen &= is_seen.cumsum(axis=1) <= sight.reports
+        needed, found = np.unique(others[is_seen], return_inverse=True)
+        counts = is_seen.sum(axis=1)
+        rows = np.full((len(reports), counts.max(initial=1)), -1)
+        rows[np.arange(rows.shape[1]) < counts[:, None]] = found
+        return needed, rows
+
+
+class CaseTexts:
+    """An input's reports, in a temporary file with no name, to be read in any order."""
+
+    def __init__(self, reports: Iterable[tuple[str, Hashable, tuple[int, int] | None]]) -> None:
+        """Each report is its text, its case and its date."""
+        numbers: dict[Hashable, int] = {}
+        self._ends, cases, dates = array("q", [0]), array("q"), array("q")
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._has_dates = False
+        for text, case, date in reports:
+            content = text.encode(errors="surrogatepass")
+            self._ends.append(self._ends[-1] + len(content))
+            with explaining_failure(Path(tempfile.gettempdir())):
+                self._file.write(content)
+                self._file.flush()
+            cases.append(numbers.setdefault(case, len(numbers)))
+            dates.extend(date or _WITHOUT_DATES)
+            self._has_dates |= date is not None
+        self._cases = len(numbers)
+        self.timelines = Timelines(np.array(cases), np.array(dates).reshape(-1, 2))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def cautions(self) -> list[str]:
+        """For the user of a model that reads whole cases."""
+        if self._cases == len(self):
+            return ["No case has two reports, so each was read alone. If some do, name the cases."]
+        if not self._has_dates:
+            return ["No dates were given, so each case's reports were taken in the input's order."]
+        if undated := self.timelines.undated:
+            return [f"{undated:,} reports have an empty date, so their place in a case is unknown."]
+        return []
+
+    def __getitem__(self, report: int) -> str:
+        start, stop = self._ends[report], self._ends[report + 1]
+        return os.pread(self._file.fileno(), stop - start, start).decode(errors="surrogatepass")
+
+
+class TextsInCases(list[str]):
+    """Some of an input's reports. Any model can read them, and one with context finds the rest."""
+
+    def __init__(self, source: CaseTexts, reports: Sequence[int]) -> None:
+        super().__init__(map(source.__getitem__, reports))
+        self.source, self.reports = source, np.array(reports, np.int64)

@@ -1,0 +1,70 @@
+"""Raw text as a model's numbers and as the guards' words, from one pass of the tokeniser."""
+
+from __future__ import annotations
+
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, islice
+
+import numpy as np
+
+from hpctl.data.shards.batch import Batch, offsets_of
+from hpctl.data.text.tokens import tokenise_chunk
+
+_MOST_CHUNKS = 400_000
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class WordBatch(Batch):
+    # Each report's tokens, known to the model or not, and however many it reads.
+    words: Callable[[], Iterator[list[str]]]
+
+
+class PackedTokens(dict[str, bytes]):
+    """By run between white space, its tokens' places in ``places``. Bytes are quickest to join."""
+
+    def __init__(self, whole_codes: bool) -> None:
+        self.places: dict[str, int] = defaultdict(count().__next__)
+        self._whole_codes = whole_codes
+
+    def __missing__(self, chunk: str) -> bytes:
+        if len(self) >= _MOST_CHUNKS:
+            self.clear()
+        places = map(self.places.__getitem__, tokenise_chunk(chunk, self._whole_codes))
+        packed = self[chunk] = array("i", places).tobytes()
+        return packed
+
+    def read(self, text: str) -> bytes:
+        return b"".join(map(self.__getitem__, text.split()))
+
+
+class WordReader:
+    """``number`` gives a word's number in the model, which reads the first ``longest`` tokens."""
+
+    def __init__(
+        self, number: Callable[[str], int], longest: int, whole_codes: bool = False
+    ) -> None:
+        self._number, self._longest, self._whole_codes = number, longest, whole_codes
+        self._forget()
+
+    def _forget(self) -> None:
+        self._packed = PackedTokens(self._whole_codes)
+        self._words, self._numbers = np.empty(0, object), np.empty(0, np.int64)
+
+    def _learn(self, new: Sequence[str]) -> None:
+        self._words = np.append(self._words, np.array(new, object))
+        self._numbers = np.append(self._numbers, np.fromiter(map(self._number, new), np.int64))
+
+    def __call__(self, texts: Iterable[str]) -> WordBatch:
+        if len(self._packed.places) >= _MOST_CHUNKS:
+            self._forget()
+        reports = [np.frombuffer(self._packed.read(text), np.intc) for text in texts]
+        self._learn(list(islice(self._packed.places, len(self._words), None)))
+        words, read = self._words, [each[: self._longest] for each in reports]
+        return WordBatch(
+            tokens=self._numbers[np.concatenate([np.empty(0, np.intc), *read])],
+            offsets=offsets_of(map(len, read)),
+            words=lambda: (words[each].tolist() for each in reports),
+        )

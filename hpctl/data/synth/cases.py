@@ -1,0 +1,119 @@
+"""A case: what the patient has, and how the registry coded it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+
+from hpctl.data.synth.dice import Dice, Urn
+from hpctl.data.synth.histologies import Morphology
+from hpctl.data.synth.people import Patient, draw_patient
+from hpctl.data.synth.registries import CaseMix
+from hpctl.data.synth.sites import (
+    BOUND_SUBSITES,
+    RIGHT_ONLY_SUBSITE,
+    UNPAIRED_SUBSITES,
+    Site,
+    Subsite,
+)
+
+_FIRST_DAY = date(2010, 1, 1)
+_REPORT_COUNTS = Urn((1, 2, 3, 4, 5, 6, 8), (62, 24, 8, 3, 1.5, 1, 0.5))
+_SIDES = Urn("12439", (50, 45, 1.5, 0.5, 3))
+_SKIN_SIDES = Urn("1259", (44, 44, 9, 3))
+_GRADES = Urn("12349", (18, 42, 28, 2, 10))
+_MISCODING_RATE = 0.02  # for each of subsite, morphology, laterality and grade
+_UNKNOWN_RATE = 0.04  # for each of laterality and grade
+_LATE_RATE = 0.04
+
+
+@dataclass(frozen=True)
+class Tumour:
+    site: Site
+    subsite: Subsite
+    morphology: Morphology
+    laterality: str
+    grade: str
+
+
+@dataclass(frozen=True)
+class Case:
+    patient: Patient
+    tumour: Tumour  # what the reports describe
+    coded: Tumour  # what the labels say
+    stage: tuple[str, str, str] | None
+    diagnosis_date: date
+    specimen_dates: tuple[date, ...]  # one for each report, in order
+
+
+def draw_case(number: int, mix: CaseMix, dice: Dice) -> Case:
+    tumour = _draw_tumour(mix.sites.draw(dice), mix, dice)
+    diagnosed = _FIRST_DAY + timedelta(dice.between(0, 3651))
+    delays = sorted(_draw_delay_days(dice) for _ in range(_REPORT_COUNTS.draw(dice)))
+    return Case(
+        draw_patient(dice, number),
+        tumour,
+        _code(tumour, mix, dice),
+        _draw_stage(tumour, dice),
+        diagnosed,
+        tuple(diagnosed + timedelta(days) for days in delays),
+    )
+
+
+def _draw_tumour(site: Site, mix: CaseMix, dice: Dice) -> Tumour:
+    morphology = mix.morphologies[site.code].draw(dice)
+    if bound := BOUND_SUBSITES.get((site.code, morphology.histology)):
+        subsite = next(subsite for subsite in site.subsites if subsite.code == bound)
+    else:
+        subsite = mix.subsites[site.code].draw(dice)
+    laterality = _draw_laterality(site, subsite, dice)
+    return Tumour(site, subsite, morphology, laterality, _draw_grade(morphology, dice))
+
+
+def _draw_laterality(site: Site, subsite: Subsite, dice: Dice) -> str:
+    if not site.paired or subsite.code in UNPAIRED_SUBSITES:
+        return "0"
+    if subsite.code == RIGHT_ONLY_SUBSITE:
+        return "1"
+    return (_SKIN_SIDES if site.code == "C44" else _SIDES).draw(dice)
+
+
+def _draw_grade(morphology: Morphology, dice: Dice) -> str:
+    if morphology.grading == "graded":
+        return _GRADES.draw(dice)
+    return "9" if morphology.grading == "ungraded" else morphology.grading
+
+
+def _draw_stage(tumour: Tumour, dice: Dice) -> tuple[str, str, str] | None:
+    # Leukemias and lymphomas, from 9590 up, have no TNM stage at any site.
+    if not tumour.site.staged or tumour.morphology.histology >= "9590":
+        return None
+    if tumour.morphology.behavior == "2":
+        return "Ta" if tumour.morphology.histology == "8130" else "Tis", "N0", "M0"
+    if tumour.morphology.behavior != "3":
+        return None
+    return "T" + dice.pick("1122334"), "N" + dice.pick("000112X"), "M" + dice.pick("000XXX1")
+
+
+def _draw_delay_days(dice: Dice) -> int:
+    return dice.between(11, 120) if dice.chance(_LATE_RATE) else dice.between(0, 10)
+
+
+def _code(tumour: Tumour, mix: CaseMix, dice: Dice) -> Tumour:
+    """The tumour as recorded. A wrong code is a plausible one, taken from a tumour of its site."""
+    coded = tumour
+    if dice.chance(4 * _MISCODING_RATE):
+        other = _draw_tumour(tumour.site, mix, dice)
+        coded = dice.pick(
+            (
+                replace(tumour, subsite=other.subsite),
+                replace(tumour, morphology=other.morphology),
+                replace(tumour, laterality=other.laterality),
+                replace(tumour, grade=other.grade),
+            )
+        )
+    if dice.chance(_UNKNOWN_RATE):
+        coded = replace(coded, laterality="")
+    if dice.chance(_UNKNOWN_RATE):
+        coded = replace(coded, grade="")
+    return coded

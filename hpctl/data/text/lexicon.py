@@ -1,0 +1,210 @@
+"""What public code tables say of labels: the terms in their names, and how rare those are."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from hpctl.config.data import Data
+from hpctl.data.corpus.codes import read_codes
+from hpctl.data.text.public import listed_counts
+from hpctl.data.text.tokens import UNKNOWN, tokenise
+from hpctl.data.text.vocabulary import Vocabulary
+from hpctl.errors import UserError
+
+_RARITY_OF_CODES = 8.0  # of words with a digit, which lists of words leave out
+_COUNT_POWER = 0.75  # chosen on TCGA's validation split
+_SHORTEST_MENDED = 7  # shorter words are often one letter from another word
+
+
+def _is_mark(word: str) -> bool:
+    return len(word) == 1 and not word.isalnum()
+
+
+def _as_words(name: str) -> str:
+    return " ".join(word for word in tokenise(name) if word[0] != "<" and not _is_mark(word))
+
+
+def _code_as_name(label: str) -> list[str]:
+    """An ICD-O code, as the tokeniser reads it where a report quotes it."""
+    if re.fullmatch(r"[89]\d{3}(/\d)?", label):
+        return [f"M{label}"]
+    return [label] if re.fullmatch(r"C\d\d(\.\d)?", label) else []
+
+
+def terms_in(name: str) -> list[str]:
+    """Its words, and its pairs of adjacent words."""
+    words = name.split()
+    return [*words, *map(" ".join, pairwise(words))]
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """The last two fields are learnt from reports, with noise. The others are public."""
+
+    names: Mapping[str, Mapping[str, Sequence[str]]]  # by task and label, as tokens
+    rarity: Mapping[str, float]  # of each word: minus the log of its share of public text
+    means: Mapping[str, float] = field(default_factory=dict)  # of the terms that are kept
+    cases: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by task and label
+
+    @classmethod
+    def of(cls, lists: Mapping[str, Mapping[str, Sequence[str]]], public: Path | None) -> Lexicon:
+        """From each task's code list. Without counts in ``public``, names stand in for text."""
+        names = {
+            task: {
+                label: list(filter(None, map(_as_words, [*given, *_code_as_name(label)])))
+                for label, given in labels.items()
+            }
+            for task, labels in lists.items()
+        }
+        named = Counter(
+            word
+            for labels in names.values()
+            for given in labels.values()
+            for word in set(" ".join(given).split())
+        )
+        counts: Counter[str] = Counter()
+        total = 0
+        for word, count in listed_counts(public) if public else ():
+            total += count
+            if word in named:
+                counts[word] += count
+        if not total:
+            counts, total = named, 2 * named.total()
+        rarity = {word: round(math.log(total / (counts[word] + 1)), 4) for word in sorted(named)}
+        coded = min(_RARITY_OF_CODES, math.log(max(total, 1)))
+        return cls(names, {w: each if w.isalpha() else coded for w, each in rarity.items()})
+
+    def terms_of(self, task: str) -> set[str]:
+        labels = self.names.get(task, {})
+        return {term for names in labels.values() for name in names for term in terms_in(name)}
+
+    @cached_property
+    def terms(self) -> dict[str, int]:
+        """Each one's number."""
+        terms = set().union(*map(self.terms_of, self.names))
+        return {term: number for number, term in enumerate(sorted(terms))}
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64]:
+        """[terms]: the square of their words' rarity."""
+        return np.array([fmean(map(self.rarity.__getitem__, t.split())) ** 2 for t in self.terms])
+
+    def named(self, task: str, labels: Sequence[str]) -> sparse.csr_array:
+        """[labels, terms]: the TF-IDF of each label's own names, among these labels."""
+        names = self.names.get(task, {})
+        cells = [
+            (row, self.terms[term])
+            for row, label in enumerate(labels)
+            for name in names.get(label, ())
+            for term in terms_in(name)
+        ]
+        counts = _counted(*np.array(cells, np.int64).reshape(-1, 2).T, len(labels), len(self.terms))
+        holders = np.bincount(counts.indices, minlength=len(self.terms))
+        counts.data = np.log1p(counts.data) * np.log1p(len(labels) / (1 + holders[counts.indices]))
+        return counts
+
+
+def code_names(data: Data) -> dict[str, dict[str, list[str]]]:
+    return {
+        task: {label: listed.names for label, listed in read_codes(path, task).items()}
+        for task, path in data.code_lists.items()
+    }
+
+
+def named_words(data: Data) -> set[str]:
+    """The words of the code lists, which are public."""
+    return set(Lexicon.of(code_names(data), None).rarity)
+
+
+def lexicon_of(data: Data, public: Path | None) -> Lexicon:
+    lists = code_names(data)
+    if not any(names for labels in lists.values() for names in labels.values()):
+        raise UserError(
+            "No file in data.code_lists has names, which this model is built from. Put each "
+            "code's names in further columns, or on further rows with the code."
+        )
+    return Lexicon.of(lists, public)
+
+
+def _counted(rows: NDArray[np.int64], columns: NDArray[np.int64], *shape: int) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape)
+
+
+def unit_rows(rows: sparse.csr_array) -> sparse.csr_array:
+    """Each scaled to length 1. One of zeros stays so."""
+    rows = sparse.csr_array(rows)  # older scipy stacks arrays into a matrix
+    lengths = np.sqrt(rows.multiply(rows).sum(axis=1))
+    return sparse.csr_array(rows.multiply(1 / np.maximum(lengths, 1e-12)[:, None]))
+
+
+class TermCounter:
+    """Finds a lexicon's terms in reports. Punctuation does not part a pair."""
+
+    def __init__(self, lexicon: Lexicon, vocabulary: Vocabulary) -> None:
+        self._terms = len(lexicon.terms)
+        self._words = len(vocabulary)
+        self._is_mark = np.array(list(map(_is_mark, vocabulary.words)))
+        self._term_of = np.array([lexicon.terms.get(word, -1) for word in vocabulary.words])
+        pairs = [(self._words**2, -1)]  # so that every search ends on an entry
+        for term, number in lexicon.terms.items():
+            words = list(map(vocabulary.number, term.split()))
+            if len(words) == 2 and all(words):
+                pairs.append((words[0] * self._words + words[1], number))
+        self._pairs, self._term_of_pair = np.array(sorted(pairs)).T
+
+    def __call__(self, tokens: NDArray[np.int64], offsets: NDArray[np.int64]) -> sparse.csr_array:
+        """[reports, terms]: a power of log(1 + count)."""
+        report = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+        is_word = ~self._is_mark[tokens]
+        tokens = tokens[is_word]
+        report = report[is_word]
+        term = self._term_of[tokens]
+        first = np.flatnonzero((term[:-1] >= 0) & (term[1:] >= 0) & (report[:-1] == report[1:]))
+        keys = tokens[first] * self._words + tokens[first + 1]
+        places = np.searchsorted(self._pairs, keys)
+        is_pair = self._pairs[places] == keys
+        rows = np.concatenate([report[term >= 0], report[first[is_pair]]])
+        columns = np.concatenate([term[term >= 0], self._term_of_pair[places[is_pair]]])
+        counts = _counted(rows, columns, len(offsets) - 1, self._terms)
+        counts.data = np.log1p(counts.data) ** _COUNT_POWER
+        return counts
+
+
+def _less_a_letter(word: str) -> list[str]:
+    return [word, *(word[:place] + word[place + 1 :] for place in range(len(word)))]
+
+
+class MendingVocabulary(Vocabulary):
+    """It reads an unknown word as the word of a lexicon, if just one, that is a letter from it."""
+
+    def __init__(self, vocabulary: Vocabulary, lexicon: Lexicon) -> None:
+        super().__init__(vocabulary.words, vocabulary.public)
+        self._near: dict[str, set[str]] = {}
+        for word in lexicon.rarity:
+            if word.isalpha() and len(word) >= _SHORTEST_MENDED and word in self._numbers:
+                for variant in _less_a_letter(word):
+                    self._near.setdefault(variant, set()).add(word)
+
+    def _mended(self, word: str) -> str:
+        if word in self._numbers or not _SHORTEST_MENDED <= len(word) <= 40:
+            return word
+        near = {each for variant in _less_a_letter(word) for each in self._near.get(variant, ())}
+        return near.pop() if len(near) == 1 else UNKNOWN
+
+    def number(self, word: str) -> int:
+        return super().number(self._mended(word))
+
+    def encode(self, words: Iterable[str], only: Container[str] | None = None) -> NDArray[np.int64]:
+        return super().encode(map(self._mended, words), only)

@@ -1,0 +1,100 @@
+"""The MT-CNN paper's normalisation of a report."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import TypeVar
+
+import regex
+
+from hpctl.caches import CLEARERS
+from hpctl.spans import UNKNOWN_MARK
+
+# Bundles record this. A change to what `tokenise` returns needs a new version.
+TOKENISER = {"name": "report", "version": 1}
+
+# No report can produce these, since a token never mixes punctuation and letters.
+UNKNOWN, DECIMAL, LARGE_INTEGER = "<unknown>", "<decimal>", "<large>"
+
+Item = TypeVar("Item")
+
+_MOST_CHUNKS = 400_000
+_INVISIBLE = regex.compile(r"\p{Cf}")
+_TIMES = regex.compile(r"(?<=\d)x(?=\d|$)|^x(?=\d+\.\d)")
+_MORPHOLOGY = regex.compile(r"(?<![\w./])(?=[89]\d{3}/\d(?![\d/]))")
+_TOKEN = regex.compile(
+    r"""(?P<decimal>\d+\.\d+)
+      | (?P<word>[\p{Han}\p{Hiragana}\p{Katakana}]      # written without spaces
+          | [[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}]]+)
+      | (?P<marks>[\p{P}\p{S}]+)""",
+    regex.VERBOSE | regex.V1,
+)
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
+
+
+def tokenise_chunk(chunk: str, whole_codes: bool) -> tuple[str, ...]:
+    if chunk == UNKNOWN_MARK:
+        return (UNKNOWN,)
+    if not chunk.isascii():
+        chunk = unicodedata.normalize("NFKC", _INVISIBLE.sub("", chunk)).translate(_TYPOGRAPHY)
+    elif chunk.isalpha():  # most chunks, sooner
+        return (chunk.lower(),)
+    elif chunk[-1] in ".,:;" and chunk[:-1].isalpha():
+        return chunk[:-1].lower(), chunk[-1]
+    chunk = chunk.lower()
+    if whole_codes and "/" in chunk:  # 8140/3 is read as M8140/3, and so is no large number
+        chunk = _MORPHOLOGY.sub("m", chunk)
+    tokens = []
+    for decimal, word, marks in _TOKEN.findall(_TIMES.sub(" x ", chunk) if "x" in chunk else chunk):
+        if decimal:
+            tokens.append(DECIMAL)
+        elif word.isdecimal():
+            # Long runs of digits are record numbers, even with zeros in front.
+            tokens.append(LARGE_INTEGER if len(word) > 3 or int(word) > 100 else word)
+        elif word or len(marks) == 1:
+            tokens.append(word or marks)
+    return tuple(tokens)
+
+
+class ByChunk(dict[str, tuple[Item, ...]]):
+    """A text's tokens, or what ``convert`` makes of them, remembered by run between white space.
+
+    No token spans white space, and most runs recur. A plain dict is quicker than `lru_cache`.
+    """
+
+    def __init__(self, convert: Callable[[str], Item], whole_codes: bool = False) -> None:
+        self._convert = convert
+        self._whole_codes = whole_codes
+
+    def __missing__(self, chunk: str) -> tuple[Item, ...]:
+        if len(self) >= _MOST_CHUNKS:
+            self.clear()
+        items = self[chunk] = tuple(map(self._convert, tokenise_chunk(chunk, self._whole_codes)))
+        return items
+
+    def read(self, text: str) -> Iterator[Item]:
+        return chain.from_iterable(map(self.__getitem__, text.split()))
+
+
+TOKENS = ByChunk(str)
+_WITH_CODES = ByChunk(str, whole_codes=True)
+CLEARERS.extend([TOKENS.clear, _WITH_CODES.clear])
+
+
+def tokenise(text: str, whole_codes: bool = False) -> list[str]:
+    """Lower-case tokens, without runs of punctuation. Decimals are one, as are integers over 100.
+
+    >>> tokenise("Tumor: 2.5 cm *** pT3 N0, G2 (block 1204)")
+    ['tumor', ':', '<decimal>', 'cm', 'pt3', 'n0', ',', 'g2', '(', 'block', '<large>', ')']
+    >>> tokenise("8140/3", whole_codes=True)
+    ['m8140', '/', '3']
+    """
+    return list((_WITH_CODES if whole_codes else TOKENS).read(text))
+
+
+def chunks_of_tokens(text: str) -> tuple[list[str], list[int]]:
+    """The text's runs between white space, and which of them each token comes from."""
+    chunks = text.split()
+    return chunks, [place for place, chunk in enumerate(chunks) for _ in TOKENS[chunk]]

@@ -1,0 +1,1 @@
+"""Training across registries: routes, one turn, its scheduler, and two transports."""

@@ -1,0 +1,203 @@
+"""Agreeing on words and labels. Besides weights and sums, these lists are all that travel."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
+from typing import Any, TypedDict
+
+from hpctl.config.arms import Arm, VocabularyKind
+from hpctl.config.schema import Config
+from hpctl.config.section import POOLED
+from hpctl.data.corpus.codes import read_codes
+from hpctl.data.corpus.spellings import LabelOffer, agree_labels
+from hpctl.data.shards.reader import RegistryShards
+from hpctl.data.text.lexicon import Lexicon, lexicon_of
+from hpctl.data.text.public import fixed_words, list_text, public_words, words_in
+from hpctl.data.text.vocabulary import Vocabulary
+from hpctl.federation.routes import Route
+from hpctl.models.base import Terms
+from hpctl.parallel.group import SharedError
+from hpctl.parallel.layout import Layout
+from hpctl.tasks import TASKS
+
+
+class Offer(TypedDict):
+    """All that a registry tells the others before training."""
+
+    words: list[str]
+    labels: LabelOffer
+
+
+class Agreement:
+    """Every rank must make the same calls in the same order, since they may exchange lists.
+
+    Registries that share no job give the ``offers`` that they exchanged as files. A registry that
+    is ``left_out`` adds nothing.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        layout: Layout,
+        shards_of: Callable[[str], RegistryShards],
+        offers: Mapping[str, Offer] | None = None,
+        left_out: str | None = None,
+    ) -> None:
+        self._left_out = left_out
+        self._config, self._settings = config, config.vocabulary
+        self._task = TASKS[config.spec.task]
+        self.layout, self.shards_of, self._given = layout, shards_of, offers
+        self._offers = cache(self._exchange_offers)
+        self._for_arms: dict[tuple[str, bool], Agreement] = {}
+
+    def for_arm(self, arm: Arm) -> Agreement:
+        """The agreement under the model and the budget that this arm really has."""
+        config = self._config.for_arm(arm)
+        key = (config.model.name, bool(config.train.privacy))
+        if key not in self._for_arms:
+            self._for_arms[key] = Agreement(
+                config, self.layout, self.shards_of, self._given, self._left_out
+            )
+        return self._for_arms[key]
+
+    def exchange(self, offer: Callable[[str], Any], key: str | None = None) -> dict[str, Any]:
+        """What each registry's leader offers, by registry. By file, each offer's ``key``."""
+        if self._given and key:
+            return {name: dict(given)[key] for name, given in self._given.items()}
+        led = self.layout.own if self.layout.group.is_leader else []
+        shares = self.layout.world.together(
+            lambda: {name: offer(name) for name in led if name != self._left_out}
+        )
+        return {name: offered for share in shares for name, offered in share.items()}
+
+    @cached_property
+    def _denied(self) -> set[str]:
+        return words_in(self._settings.deny)
+
+    @cached_property
+    def _lexicon(self) -> Lexicon | None:
+        config = self._config
+        return lexicon_of(config.data, self._settings.public) if config.model.uses_names else None
+
+    @cached_property
+    def _allowed(self) -> set[str]:
+        return words_in(self._settings.allow) | set(self._lexicon.rarity if self._lexicon else ())
+
+    def _frequent(self, counts: Mapping[str, int], least: int) -> list[str]:
+        return sorted(
+            word for word, count in counts.items() if count >= least and word not in self._denied
+        )
+
+    def _own_words(self, registry: str) -> list[str]:
+        return self._frequent(
+            self.shards_of(registry).per_word("reports"), self._settings.min_reports
+        )
+
+    def _common_words(self, registry: str) -> list[str]:
+        return self._frequent(self.shards_of(registry).per_word("cases"), self._settings.min_cases)
+
+    def _own_labels(self, registry: str) -> LabelOffer:
+        config = self._config
+        shards = self.shards_of(registry)
+        if config.train.privacy:
+            lists = {
+                task: read_codes(config.data.code_lists[task], task) for task in config.data.tasks
+            }
+            return {
+                task: {code: listed.spelling for code, listed in codes.items()}
+                for task, codes in lists.items()
+            }
+        cases = self._task.label_cases(config.data, shards)
+        least = self._settings.min_label_cases
+        return {
+            task: {label: spelt for label, spelt in labels.items() if cases[task][label] >= least}
+            for task, labels in self._task.training_labels(config.data, shards).items()
+        }
+
+    def offer(self, kind: VocabularyKind, registry: str) -> Offer:
+        words = self._own_words(registry) if kind == "corpus" else []
+        if kind == "public":
+            assert self._settings.public
+            common = set(self._common_words(registry))
+            words = sorted(public_words(self._settings.public, common) | common & self._allowed)
+        return {"words": words, "labels": self._own_labels(registry)}
+
+    def _exchange_offers(self, kind: VocabularyKind) -> Mapping[str, Offer]:
+        if kind == "public" and (path := self._settings.public) and not self._given:
+            world = self.layout.world
+            read = world.each(lambda: list_text(path) if world.is_leader else "")
+            list_text(path, world.broadcast(read.encode()).decode())
+        offers = self._given or self.exchange(lambda name: self.offer(kind, name))
+        for task in next(iter(offers.values()))["labels"]:
+            if not any(offer["labels"][task] for offer in offers.values()):
+                complaint = self._task.no_labels(task)
+                if self._settings.min_label_cases > 1:
+                    complaint += " Or none is in vocabulary.min_label_cases cases."
+                raise SharedError(complaint)
+        return dict(sorted(offers.items()))
+
+    def _shared_words(self, kind: VocabularyKind) -> Iterable[str]:
+        settings = self._settings
+        if kind == "fixed":
+            assert settings.public
+            return (
+                fixed_words(settings.public, settings.fixed_words) | self._allowed
+            ) - self._denied
+        if kind == "pooled":  # this shows every word of every registry
+            counts = self.exchange(lambda name: self.shards_of(name).per_word("reports"))
+            return self._frequent(
+                sum(map(Counter, counts.values()), Counter[str]()), settings.min_reports
+            )
+        return [word for offer in self._offers(kind).values() for word in offer["words"]]
+
+    def vocabularies(self, kind: VocabularyKind) -> dict[str, Vocabulary]:
+        """The vocabulary of each registry that this rank plays."""
+        if kind == "own":
+            return {name: Vocabulary(self._own_words(name)) for name in self.layout.own}
+        shared = Vocabulary(self._shared_words(kind), public=kind in ("public", "fixed"))
+        return dict.fromkeys([*self.layout.own, POOLED], shared)
+
+    def terms(self, route: Route) -> dict[str, Terms]:
+        alone = route.independent and not route.shared_model
+        kind = route.arm.vocabulary
+        offers = {name: offer["labels"] for name, offer in self._offers(kind).items()}
+        return {
+            name: Terms(
+                vocabulary, *agree_labels({name: offers[name]} if alone else offers), self._lexicon
+            )
+            for name, vocabulary in self.vocabularies(kind).items()
+            if name in offers or not alone
+        }
+
+    def trainable_words(self, kind: VocabularyKind, registry: str) -> set[str] | None:
+        """The words that a registry trains on, if not all of the vocabulary.
+
+        The rows that a hop changes show which words a registry has, so it takes its rare words as
+        unknown. Under differential privacy noise hides them instead, and this rule must not apply:
+        by it, one case could change the input of all others.
+        """
+        if kind not in ("public", "fixed") or self._config.train.privacy:
+            return None
+        return set(self._common_words(registry))
+
+    def trainable_labels(self, kind: VocabularyKind, registry: str) -> LabelOffer | None:
+        """Only those that it offered, since a label's weights rise only where it has a case."""
+        return None if registry == POOLED else self._offers(kind)[registry]["labels"]
+
+
+def inherited_terms(own: Terms, parent: Terms, with_labels: bool) -> Terms:
+    """A fine-tuned model keeps its parent's words, and on request its labels, beside its own."""
+    public = own.vocabulary.public and parent.vocabulary.public
+    vocabulary = Vocabulary([*own.vocabulary.words, *parent.vocabulary.words], public)
+    lexicon = own.lexicon and (parent.lexicon or own.lexicon)
+    if not with_labels:
+        return Terms(vocabulary, own.labels, own.spellings, lexicon)
+    offers: dict[str, LabelOffer] = {}
+    for terms in (parent, own):
+        for registry, spelt in terms.spellings.items():
+            offer = offers.setdefault(registry, {task: {} for task in own.labels})
+            for task in offer.keys() & spelt.keys():
+                offer[task] |= zip(terms.labels[task], spelt[task], strict=True)
+    return Terms(vocabulary, *agree_labels(offers), lexicon)

@@ -1,0 +1,1 @@
+"""The transport by files: offers, the signed chain, and the file that is handed on."""

@@ -1,0 +1,184 @@
+"""The file that is handed on: a zip file of a readable manifest and up to four sets of weights.
+
+It travels sealed. Reading trusts nothing in it: nothing is allocated beyond the file's own size,
+and weights are parsed only after a signature has vouched for their digest.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import math
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load
+from torch import Tensor
+
+from hpctl.errors import UserError
+from hpctl.federation.files.chain import DROP, Entry
+from hpctl.federation.files.offers import RingTerms
+from hpctl.federation.files.sealing import Identity, Refused, unseal
+from hpctl.federation.files.signing import is_signed_by
+from hpctl.federation.files.votes import carrying
+from hpctl.storage import check_format, format_header, parse_json, value_digest
+
+_MANIFEST = "manifest.json"
+_MAX_WEIGHTS = 4
+_MAX_BYTES = 16 << 30
+
+
+def digest_of(packed: bytes) -> str:
+    return hashlib.sha256(packed).hexdigest()
+
+
+def link_to(chain: Sequence[Entry], terms: RingTerms) -> str:
+    """What the next entry signs as coming before it. The first signs the agreed terms."""
+    return value_digest(chain[-1] if chain else terms.hashes)
+
+
+@dataclass(frozen=True)
+class HandOff:
+    chain: list[dict[str, Any]]
+    weights: dict[str, bytes]  # safetensors, by digest
+    # By registry. The chain has only their digests, since it stays in the finished model's bundle.
+    lists: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def to_bytes(self, terms: RingTerms) -> bytes:
+        manifest = {
+            **format_header("ring-bundle"),
+            "holds_patient_data": any(
+                offer.get("holds_patient_data") for offer in terms.offers.values()
+            ),
+            "hashes": terms.hashes,
+            "chain": self.chain,
+            **({"lists": self.lists} if self.lists else {}),
+        }
+        files = {_MANIFEST: json.dumps(manifest, indent=1).encode()}
+        files |= {f"{digest}.safetensors": self.weights[digest] for digest in sorted(self.weights)}
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+            for name, content in files.items():
+                member = zipfile.ZipInfo(name)
+                member.create_system = 3  # the same bytes on any machine
+                archive.writestr(member, content)
+        return buffer.getvalue()
+
+
+def _members(path: Path, content: bytes) -> dict[str, bytes]:
+    again = "Have it sent again."
+    if not b"PK\x03\x04".startswith(content[:4]):
+        raise Refused(path, "foreign", "it is not a ring bundle.")
+    if content[-22:-18] != b"PK\x05\x06" and b"PK\x05\x06" not in content[-1024:]:
+        raise Refused(path, "truncated", f"its end is missing. {again}")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            members = archive.infolist()
+            stored = all(each.compress_type == zipfile.ZIP_STORED for each in members)
+            if not stored or len(members) > 1 + _MAX_WEIGHTS:
+                raise Refused(path, "altered", f"it was packed again. {again}")
+            if sum(each.file_size for each in members) > len(content):
+                raise Refused(path, "foreign", "it claims to hold more than it does.")
+            return {each.filename: archive.read(each) for each in members}
+    except (zipfile.BadZipFile, EOFError, ValueError, RuntimeError, OverflowError):
+        raise Refused(path, "altered", f"its checksums do not match. {again}") from None
+
+
+def _check_chain(path: Path, chain: Any, terms: RingTerms) -> None:
+    if not (isinstance(chain, list) and chain and all(isinstance(entry, dict) for entry in chain)):
+        raise Refused(path, "altered", "it has no chain of hops. Have it sent again.")
+    for number, entry in enumerate(chain, 1):
+        offer = terms.offers.get(str(entry.get("registry")))
+        if not (offer and is_signed_by(offer["key"], entry)):
+            raise Refused(
+                path,
+                "altered",
+                f"the signature of turn {number} is not that of a registry in this ring.",
+            )
+        if entry.get("after") != link_to(chain[: number - 1][-1:], terms):
+            raise Refused(path, "out of order", f"turn {number} does not follow the one before it.")
+        if entry.get("action") == DROP:
+            without = entry.get("without")
+            is_listed = isinstance(without, list) and isinstance(entry.get("votes"), list)
+            if not (is_listed and carrying(entry["votes"], terms, without, number - 1)):
+                raise Refused(path, "altered", f"turn {number} drops a registry without all votes.")
+        if entry.get("action") in (DROP, "list"):
+            continue
+        loss = entry.get("loss", 0.0 if entry.get("action") == "train" else None)
+        has_weights = isinstance(entry.get("weights"), str) or entry.get("action") == "validate"
+        has_weights &= isinstance(entry.get("mean", ""), str)
+        has_weights &= type(entry.get("examples", 1)) is int and entry.get("examples", 1) > 0
+        if not (
+            isinstance(loss, float) and math.isfinite(loss) and has_weights and "action" in entry
+        ):
+            raise Refused(path, "altered", f"turn {number} lacks its loss or its weights.")
+
+
+def read_hand_off(path: Path, terms: RingTerms, identity: Identity | None) -> HandOff:
+    """``identity`` is the reader's, in a ring that is sealed. `check_weights` is still due."""
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise Refused(path, "foreign", f"it is over the limit of {_MAX_BYTES >> 30} GiB.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if identity:
+        content = unseal(path, content, terms.fingerprint, identity)
+    members = _members(path, content)
+    try:
+        manifest = dict(parse_json(members.pop(_MANIFEST)))
+        hashes = dict(manifest["hashes"])
+        lists = {name: dict(each) for name, each in dict(manifest.get("lists", {})).items()}
+    except (KeyError, TypeError, ValueError):
+        raise Refused(path, "foreign", "it is not a ring bundle.") from None
+    check_format(path, "ring-bundle", manifest)
+    if differing := [name for name, digest in terms.hashes.items() if hashes.get(name) != digest]:
+        raise Refused(
+            path,
+            "foreign",
+            f"it belongs to a ring with other {', '.join(differing)}. Compare fingerprints.",
+        )
+    _check_chain(path, manifest.get("chain"), terms)
+
+    hand_off = HandOff(
+        manifest["chain"], {digest_of(packed): packed for packed in members.values()}, lists
+    )
+    listed = {e["registry"]: e.get("lists") for e in hand_off.chain if e["action"] == "list"}
+    if listed != {name: value_digest(each) for name, each in lists.items()}:
+        raise Refused(path, "altered", "its lists are not those signed. Have it sent again.")
+    trained = [entry for entry in hand_off.chain if entry["action"] in ("train", "converge")]
+    signed = {entry.get(name) for entry in trained for name in ("weights", "mean")}
+    if not hand_off.weights.keys() <= signed or hand_off.to_bytes(terms) != content:
+        raise Refused(
+            path, "altered", "it holds bytes that no registry signed. Have it sent again."
+        )
+    return hand_off
+
+
+def check_weights(path: Path, hand_off: HandOff, template: Mapping[str, Tensor]) -> None:
+    """``template`` is what travels of the receiver's own model."""
+    for packed in hand_off.weights.values():
+        if not _fits(packed, template):
+            raise Refused(
+                path, "foreign", "its weights do not fit this ring's model, or are not finite."
+            )
+
+
+def _fits(packed: bytes, template: Mapping[str, Tensor]) -> bool:
+    try:
+        weights = load(packed)
+    except (SafetensorError, KeyError, RuntimeError):  # or a type or shape that torch lacks
+        return False
+    ours, theirs = (
+        {name: (each.shape, each.dtype) for name, each in side.items()}
+        for side in (template, weights)
+    )
+    # A fresh model's mask may hold infinity too.
+    return ours == theirs and all(
+        bool((each.isfinite() | ~template[name].cpu().isfinite()).all())
+        for name, each in weights.items()
+    )

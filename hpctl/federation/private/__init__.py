@@ -1,0 +1,1 @@
+"""What a training under `train.privacy` releases: its tallies, its steps, and their record."""

@@ -1,0 +1,48 @@
+"""A private training goes on from its last hop that may have left a registry, never from before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from hpctl.federation.local import LocalTraining
+from hpctl.federation.training import HALFWAY, State, Training
+from hpctl.parallel.layout import Layout
+
+_HOP = "hop"
+
+
+def record_hop(state: State, local: LocalTraining) -> None:
+    """Record a finished hop, as one that was left after its last step."""
+    turn = state.turn
+    last = turn.schedule.steps(local.trainer.steps_per_epoch).stop
+    sets = {HALFWAY: local.model.state(), "optimizer": local.trainer.optimizer.state()}
+    if turn.mean:
+        sets[turn.mean] = dict(state.weights[turn.mean])
+    releases = state.training.data.releases(local.registry)
+    releases.write(_HOP, replace(state, step=last).to_json(), sets)
+
+
+def after_last_release(
+    training: Training,
+    layout: Layout,
+    saved: list[State] | None,
+    locals_of: Callable[[int], dict[str, LocalTraining]],
+) -> list[State] | None:
+    """This group's states, given those of the last checkpoint. Every rank makes the call."""
+    world = layout.world
+    found = world.each(lambda: {at: training.data.releases(at).read(_HOP) for at in layout.own})
+    records = {registry: record for registry, record in found.items() if record}
+    checkpointed = max(world.gather(max((state.hops for state in saved or []), default=0)))
+    places = world.gather([[stored["hops"], stored["leg"]] for stored, _ in records.values()])
+    hops, leg = max((place for own in places for place in own), default=(-1, 0))
+    if hops < checkpointed:
+        return saved
+    states = []
+    for registry, (stored, sets) in records.items():
+        optimizer = sets.pop("optimizer", {})
+        if stored["leg"] == leg:
+            locals_of(leg)[registry].trainer.optimizer.restore(optimizer)
+        if stored["hops"] == hops:
+            states.append(State.from_json(training, stored, sets))
+    return states

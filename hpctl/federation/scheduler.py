@@ -1,0 +1,232 @@
+"""Training several models round the same ranks at once.
+
+Each group takes whichever turn has come to it, so the trainings stagger themselves. A turn depends
+only on its own training, so no model depends on the others or on the timing. To finish a training,
+start one or save checkpoints, all groups meet between two steps.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from hpctl.clock import CLOCK, STAGE_CLOCK, USES
+from hpctl.events import say
+from hpctl.federation.checkpoints import Checkpoints
+from hpctl.federation.errands import errand_for, errands_of, is_collected, may_send_errands
+from hpctl.federation.mpi import Transport
+from hpctl.federation.private.resuming import after_last_release
+from hpctl.federation.share import Share
+from hpctl.federation.training import State, Training
+from hpctl.federation.workers import Workers
+from hpctl.parallel.channel import Channel, open_channel
+from hpctl.parallel.gradients import GradientSum, open_gradient_sum
+from hpctl.parallel.group import SharedError
+from hpctl.training.loop import Failed
+
+# Called on every rank, whenever there is room. None if no training is waiting.
+NextTraining = Callable[[], Training | None]
+
+
+class _Scheduler:
+    def __init__(self, workers: Workers, gradient_sum: GradientSum, channel: Channel) -> None:
+        self._workers, self._gradient_sum = workers, gradient_sum
+        self._world, self._group = workers.layout.world, workers.layout.group
+        self._trainings: dict[str, Training] = {}
+        self._shares: dict[str, Share] = {}
+        self._checkpoints: dict[str, Checkpoints] = {}
+        self._failures: dict[str, tuple[str, bool]] = {}  # why, and whether it is transient
+        self._transport = Transport(workers.layout, channel, self._trainings)
+        groups = len(set(workers.layout.ranks_of.values()))
+        # With spare models, an uneven hop does not leave the next group waiting.
+        self._room = workers.job.in_flight or (groups + min(groups, 4) if groups > 1 else 1)
+        self._threads = 1
+        self._has_worked = False
+        self._save_at = time.monotonic() + 60 * workers.job.checkpoint_minutes
+        self._recorded = CLOCK.read()
+
+    def _pause(self, timeout_s: float = 0) -> bool:
+        """Whether the groups should meet. Only a leader's answer counts."""
+        due = self._has_worked and time.monotonic() > self._save_at
+        if due or self._failures or self._workers.watch.reason:
+            self._transport.call()
+        return self._transport.is_called(timeout_s)
+
+    def _pause_after_step(self) -> bool:
+        self._has_worked = True
+        return self._group.is_leader and (self._pause() or self._transport.is_behind)
+
+    @contextmanager
+    def _working_on(self, training: Training) -> Iterator[Share]:
+        share = self._shares[training.name]
+        start = time.monotonic()
+        try:
+            alone = self._group.size == 1
+            with CLOCK.charging("compute"), Failed.on_lack_of_memory() if alone else nullcontext():
+                yield share
+        except SharedError as error:  # by the group
+            self._failures[training.name] = str(error), error.is_transient
+        share.seconds += time.monotonic() - start
+
+    def _score_traces(self) -> None:
+        while self._transport.traces:
+            trace = self._transport.traces.popleft()
+            with self._working_on(trace.training) as share, STAGE_CLOCK.charging("tracing"):
+                share.score(trace, self._workers.threads(True))
+
+    def _take_turn(self, state: State) -> None:
+        transport, registry = self._transport, state.place
+        transport.states.remove(state)
+        with self._working_on(state.training) as share:
+            share.first_weights(state)
+            if transport.has_others and may_send_errands(state):
+                for each in [*errands_of(state), state]:
+                    transport.pass_on(each, registry)
+                return
+            transport.announce(state)
+            errand = None if state.errand else errand_for(state, transport.states)
+            following, trace = share.take(state, self._threads, self._pause_after_step, errand)
+            if errand and is_collected(errand):
+                transport.states.remove(errand)
+                state.awaited.remove(registry)
+            if following:
+                transport.pass_on(following, registry)
+            else:
+                transport.leg_ended(state.training)
+            if trace:
+                transport.spread(trace)
+        self._has_worked = True
+
+    def _work(self) -> None:
+        """Take turns until a meeting is called."""
+        transport = self._transport
+        self._has_worked = False
+        while True:
+            with CLOCK.charging("idle"):
+                while self._group.is_leader and not (self._pause() or transport.has_work):
+                    self._pause(timeout_s=0.25)
+            if transport.sort_messages():
+                return
+            if not transport.is_behind and (state := transport.next_state()):
+                self._take_turn(state)
+            self._score_traces()
+
+    def _open_legs(self) -> dict[str, set[int]]:
+        legs: dict[str, set[int]] = {name: set() for name in self._trainings}
+        own = [(state.training.name, state.leg) for state in self._transport.states]
+        for held in self._world.gather(own):
+            for name, leg in held:
+                legs[name].add(leg)
+        return legs
+
+    def _finish_ended(self) -> None:
+        failures = {k: v for share in self._world.gather(self._failures) for k, v in share.items()}
+        self._failures = {}
+        ended = [name for name, legs in self._open_legs().items() if name in failures or not legs]
+        if ended:
+            self._record_usage()
+        # All are removed first, so that if finishing one raises, no failed training is then saved.
+        trainings = [self._trainings.pop(name) for name in ended]
+        for training in trainings:
+            del self._shares[training.name], self._checkpoints[training.name]
+            self._transport.drop(training)
+        for training in sorted(trainings, key=lambda training: training.name in failures):
+            failure, is_transient = failures.get(training.name, (None, False))
+            if is_transient:  # its checkpoints stay, for the next job
+                raise SharedError(failure)
+            training.finish(failure)
+
+    def _admit(self, training: Training) -> None:
+        workers, own = self._workers, self._workers.layout.own
+        share = Share(training, workers, self._gradient_sum)
+        checkpoints = Checkpoints(share, self._world, self._group, own)
+        states = checkpoints.restore()
+        if training.route.is_private and not training.received:
+            states = after_last_release(training, workers.layout, states, share.locals_of)
+        if states is None:
+            states = training.first_states()
+        elif self._world.is_leader:
+            workers.log.record(
+                "resumed", f"{training.name}: resumed from a checkpoint", arm=training.name
+            )
+        self._trainings[training.name], self._shares[training.name] = training, share
+        self._checkpoints[training.name] = checkpoints
+        self._transport.states += [state for state in states if state.place in own]
+
+    def _save(self, must: bool) -> None:
+        start = time.monotonic()
+        try:
+            for name, legs in self._open_legs().items():
+                states = [each for each in self._transport.states if each.training.name == name]
+                self._checkpoints[name].save(states, legs)
+        except SharedError as error:
+            if must:
+                raise SharedError(f"{error} Earlier checkpoints are kept.") from None
+            if self._world.is_leader:
+                say(f"{error} Training goes on, and earlier checkpoints are kept.")
+        else:
+            if self._world.is_leader and self._trainings:
+                self._workers.log.record("saved", arms=list(self._trainings))
+        self._record_usage()
+        wanted, spent = 60 * self._workers.job.checkpoint_minutes, time.monotonic() - start
+        self._save_at = time.monotonic() + (wanted and max(wanted, 20 * spent))
+
+    def _record_usage(self) -> None:
+        now = CLOCK.read()
+        before = self._recorded
+        self._recorded = now
+        arms = {}
+        for name, share in self._shares.items():
+            arms[name] = [share.training.digest[:12], round(share.seconds, 3)]
+            share.seconds = 0
+        self._workers.log.record(
+            "usage",
+            registries=self._workers.layout.own,
+            seconds={use: round(now[use] - before[use], 3) for use in USES},
+            arms=arms,
+            allreduce=self._workers.backend if self._group.size > 1 else None,
+        )
+
+    def _meet(self, next_training: NextTraining) -> bool:
+        """Finish, start and save trainings, with all groups. Says whether any work is left."""
+        self._transport.meet()
+        self._score_traces()
+        wishes = [bool(self._workers.watch.reason), time.monotonic() > self._save_at]
+        with CLOCK.charging("idle"):
+            stop, due = map(any, zip(*self._world.gather(wishes), strict=True))
+        try:
+            self._finish_ended()
+            while not stop and len(self._trainings) < self._room and (training := next_training()):
+                self._admit(training)
+        except SharedError:
+            self._save(must=False)
+            raise
+        if stop or due:
+            self._save(must=stop)
+        legs = Counter({name: len(each) for name, each in self._open_legs().items()})
+        self._transport.open_legs = legs
+        at_once = any(each.route.legs[0].federated for each in self._trainings.values())
+        self._threads = self._workers.threads(at_once or legs.total() > 1)
+        return bool(self._trainings) and not stop
+
+    def run(self, next_training: NextTraining) -> None:
+        with CLOCK.charging("input"):
+            while self._meet(next_training):
+                self._work()
+
+
+def run_trainings(workers: Workers, next_training: NextTraining) -> None:
+    """Train until no training is left, or the watch asks to stop and all are saved."""
+    failure = None
+    with (
+        open_channel(workers.layout.world) as channel,
+        open_gradient_sum(workers.layout.group, workers.backend, workers.device) as gradient_sum,
+    ):
+        try:
+            _Scheduler(workers, gradient_sum, channel).run(next_training)
+        except SharedError as error:  # all ranks are in step, so the allreduce can close in order
+            failure = error
+    if failure:
+        raise failure

@@ -1,0 +1,120 @@
+"""The training of a model along a route: what is fixed about it, and the state that travels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hpctl.config.schema import Config
+from hpctl.federation.arm_data import ArmData
+from hpctl.federation.local import LocalTraining
+from hpctl.federation.progress import Progress, Turn
+from hpctl.federation.routes import Leg, Route
+from hpctl.models.base import Model
+from hpctl.parallel.weights import Weights
+from hpctl.tasks.base import Scores
+
+START = "start"  # the name of the weights that a leg begins with
+HALFWAY = "halfway"  # and of those at which a hop was left
+RESULT = "result"  # and of those that an errand's hop gave
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The best model of a leg."""
+
+    leg: Leg
+    model: Model
+    epochs: float
+    validation_loss: float
+
+
+@dataclass(frozen=True)
+class Received:
+    """A leg's state as it came by file. The scheduler takes its next turn, and no more."""
+
+    progress: Progress
+    weights: dict[str, Weights]
+    optimizer: Weights  # as this registry's last hop left it
+    # Called on one rank when the turn is done, with its scores if it validated.
+    hand_on: Callable[[LocalTraining, Scores | None], None]
+
+
+@dataclass(frozen=True)
+class Training:
+    name: str
+    digest: str  # of all that decides its models
+    config: Config
+    route: Route
+    data: ArmData
+    folder: Path  # for its checkpoints
+    # Called with each model that the route keeps, on one rank.
+    keep: Callable[[Trained], None]
+    # Called on every rank at its end, with why it did not finish, if it did not.
+    finish: Callable[[str | None], None]
+    # Asked on one rank after each cycle, with the leg's number, its epochs and the scores.
+    goes_on: Callable[[int, float, Mapping[str, Scores]], bool] = lambda *_: True
+    traced_at: tuple[str, ...] = ()  # the registries that score the model after one of their hops
+    start: Weights = field(default_factory=dict)  # for its first leg, in place of fresh ones
+    received: Received | None = None
+    quiet: bool = False
+
+    def first_states(self) -> list[State]:
+        if self.received:
+            return [State(self, 0, self.received.progress, self.received.weights)]
+        legs = range(len(self.route.legs) if self.route.independent else 1)
+        return [State.starting(self, leg, self.start) for leg in legs]
+
+
+@dataclass(eq=False)
+class State:
+    """A leg's weights and its place in the route. Whichever group holds it has the next turn.
+
+    In a federated leg it sends errands ahead: states that take one registry's turns at once, and
+    wait there with the results. It then collects those in the route's order, so no bit changes.
+    """
+
+    training: Training
+    leg: int
+    progress: Progress
+    weights: dict[str, Weights]  # by the names that the turns use; the best stay behind
+    hops: int = 0  # taken so far, in all legs
+    step: int | None = None  # the next, if a hop was left halfway
+    scores: dict[str, Scores] = field(default_factory=dict)  # of the cycle being validated
+    errand: str | None = None  # if it is one, its registry
+    awaited: list[str] = field(default_factory=list)  # registries whose errands it has yet to meet
+
+    @classmethod
+    def starting(cls, training: Training, leg: int, arriving: Weights, hops: int = 0) -> State:
+        progress = Progress(training.route.legs[leg], training.config.train, START)
+        return cls(training, leg, progress, {START: arriving}, hops)
+
+    @classmethod
+    def from_json(
+        cls, training: Training, stored: dict[str, Any], weights: dict[str, Weights]
+    ) -> State:
+        state = cls.starting(training, stored["leg"], {}, stored["hops"])
+        state.progress.restore(stored["progress"])
+        state.weights = weights
+        state.step = stored["step"]
+        state.scores = stored["scores"]
+        state.errand = stored.get("errand")
+        state.awaited = stored.get("awaited", [])
+        return state
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the weights."""
+        names = ("leg", "hops", "step", "scores", "errand", "awaited")
+        own = {name: getattr(self, name) for name in names}
+        return {**own, "progress": self.progress.state()}
+
+    @property
+    def turn(self) -> Turn:
+        return self.progress.turn
+
+    @property
+    def place(self) -> str:
+        """The registry where it belongs now."""
+        return self.errand or self.turn.registry

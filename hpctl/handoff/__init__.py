@@ -1,1 +1,0 @@
-"""The ring between registries that share only files."""

@@ -1,0 +1,1 @@
+"""From a bundle and raw text to answers."""

@@ -1,0 +1,144 @@
+"""What a bundle stores in order to autocode: temperatures, and thresholds with their guarantee."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hpctl.config.schema import Unit
+from hpctl.data.corpus.names import name_key
+from hpctl.errors import UserError
+from hpctl.evaluation.thresholds import Choice, floor_for
+from hpctl.inference.guards.stored import Guarding
+from hpctl.storage import read_json, write_json
+
+# Apart from the manifest, so that it can be replaced in one step without training again.
+CALIBRATION = "autocode.json"
+
+Choices = dict[Unit, dict[str, Choice]]  # for each task and the whole report
+
+
+@dataclass(frozen=True)
+class Calibration:
+    target: float
+    assurance: float
+    temperatures: dict[str, float]  # by task
+    choices: Choices  # for all registries pooled
+    # False in bundles whose thresholds for reports were set on one report of each case.
+    counts_every_report: bool = True
+    guards: Guarding | None = None  # None in bundles that were calibrated without them
+    by_registry: dict[str, Choices] = field(default_factory=dict)  # if each has its own
+
+    def threshold(self, unit: Unit, task: str, registry: str | None = None) -> float:
+        """Infinite if nothing is autocoded. Where registries have their own, another gets the
+        strictest that there is."""
+        own = {
+            name_key(name): each[unit][task].threshold for name, each in self.by_registry.items()
+        }
+        found = own.get(name_key(registry or ""), self.choices[unit][task].threshold)
+        if found is None:
+            return math.inf
+        stricter = () if name_key(registry or "") in own else filter(None, own.values())
+        return max(found, floor_for(self.target), *stricter)
+
+    def caveat(self, unit: Unit) -> str:
+        """Why the guarantee may not hold for rows of this unit. Empty if nothing is known."""
+        if all(choice.threshold is None for choice in self.choices[unit].values()):
+            return ""
+        if unit == "report" and not self.counts_every_report:
+            return (
+                "This bundle was calibrated on one report of each case. If hard cases have more "
+                "reports, autocoded reports can miss the target. Run `hpctl calibrate`, or predict "
+                "by case."
+            )
+        if (
+            unit == "case"
+            and self.counts_every_report
+            and self.choices[unit] == self.choices["report"]
+        ):
+            return (
+                "No case had several reports when this bundle was calibrated, so the guarantee "
+                "does not cover such cases. Run `hpctl calibrate` with --case-column."
+            )
+        return ""
+
+    def summary(self, title: str) -> str:
+        """The tasks that are autocoded, and why the others are not."""
+        outcomes: dict[str, list[str]] = {"": []}
+        for task, choice in self.choices["report"].items():
+            outcomes.setdefault(choice.why_not, []).append(task)
+        autocoded = ", ".join(outcomes.pop("")) or "nothing"
+        rest = f" (the rest: {'; '.join(outcomes)})" if outcomes else ""
+        lines = [f"{title}: autocodes {autocoded}{rest}", *self._by_registry("report")]
+        return "\n  ".join([*lines, *(self.guards.describe() if self.guards else ())])
+
+    def _by_registry(self, unit: Unit) -> Iterator[str]:
+        for registry, choices in self.by_registry.items():
+            tasks = [
+                f"{task} from {choice.threshold:.4f}"
+                for task, choice in choices[unit].items()
+                if choice.threshold is not None
+            ]
+            yield f"At {registry}, by its own cases: autocodes {', '.join(tasks) or 'nothing'}"
+
+    def describe(self, unit: Unit = "report") -> Iterator[str]:
+        promise = f"{self.target:.4g} accuracy with {self.assurance:.4g} assurance"
+        counted = unit if self.counts_every_report else "case"
+        for task, choice in self.choices[unit].items():
+            if choice.threshold is None:
+                yield f"{task}: nothing is autocoded at {promise}: {choice.why_not}"
+            else:
+                yield (
+                    f"{task}: autocoded from confidence {self.threshold(unit, task):.4f}, for "
+                    f"{promise} ({choice.right:,} of {choice.cases:,} validation {counted}s right)"
+                )
+        yield from self._by_registry(unit)
+
+
+def _as_stored(choices: Choices) -> dict[Unit, Any]:
+    return {
+        unit: {task: choice._asdict() for task, choice in each.items()}
+        for unit, each in choices.items()
+    }
+
+
+def _from_stored(stored: dict[Unit, Any]) -> Choices:
+    return {
+        unit: {task: Choice(**choice) for task, choice in each.items()}
+        for unit, each in stored.items()
+    }
+
+
+def write_calibration(bundle: Path, calibration: Calibration, weights: str) -> None:
+    content = {
+        "weights": weights,
+        **vars(calibration),
+        "choices": _as_stored(calibration.choices),
+        "guards": calibration.guards and calibration.guards.model_dump(),
+        "by_registry": {name: _as_stored(each) for name, each in calibration.by_registry.items()},
+    }
+    write_json(bundle / CALIBRATION, "autocode", content)
+
+
+def read_calibration(bundle: Path, weights: str) -> Calibration | None:
+    path = bundle / CALIBRATION
+    if not path.exists():
+        return None
+    stored = read_json(path, "autocode")
+    if stored.get("weights") != weights:
+        raise UserError(f"{path} belongs to another model. Delete it, and run `hpctl calibrate`.")
+    try:
+        return Calibration(
+            stored["target"],
+            stored["assurance"],
+            stored["temperatures"],
+            _from_stored(stored["choices"]),
+            stored.get("counts_every_report", False),
+            Guarding.model_validate(stored["guards"]) if stored.get("guards") else None,
+            {name: _from_stored(each) for name, each in stored.get("by_registry", {}).items()},
+        )
+    except (KeyError, TypeError, AttributeError, ValueError):
+        raise UserError(f"{path} is damaged. Delete it, and run `hpctl calibrate`.") from None

@@ -1,0 +1,194 @@
+"""A classifier's bundle, from raw text to codes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hpctl.config.schema import Unit
+from hpctl.config.section import WHOLE_REPORT
+from hpctl.data.corpus.names import name_key
+from hpctl.data.corpus.spellings import commonest
+from hpctl.data.shards.batch import Batch
+from hpctl.data.shards.word_batch import WordBatch, WordReader
+from hpctl.errors import UserError, did_you_mean
+from hpctl.inference.answers import FLAGS, Answers, Case, probabilities, rank_answers
+from hpctl.inference.calibration import Calibration
+from hpctl.inference.guards.screen import Screen, Words
+from hpctl.inference.guards.stored import Guarding
+from hpctl.inference.phrases import driving_phrases
+from hpctl.inference.restriction import Restriction
+from hpctl.models.base import Evidence, Terms
+from hpctl.models.text_encoder import TextEncoder
+
+MAX_TOP = 100
+
+
+@dataclass(frozen=True)
+class Asked:
+    top: int = 1
+    phrases: bool = False
+    restriction: Restriction | None = None
+
+
+class Coder:
+    """A classifier, or a baseline in its place, with its words, labels and calibration."""
+
+    def __init__(
+        self,
+        terms: Terms,
+        encoder: TextEncoder,
+        logits: Callable[[Batch], list[NDArray[np.float32]]],
+        calibration: Calibration | None = None,
+        explain: Callable[[Batch, NDArray[np.int64]], Evidence | None] = lambda *_: None,
+        device: torch.device | None = None,
+    ) -> None:
+        self.terms = terms
+        self.tasks = list(terms.labels)
+        self.encoder, self._logits = encoder, logits
+        self.calibration, self._explain = calibration, explain
+        self.batch = encoder.reader(terms, device or torch.device("cpu"))
+        stored = calibration.guards if calibration else None
+        self.screen = Screen(terms, stored or Guarding.by_default(terms.vocabulary))
+        self.is_word = self.screen.is_word
+        self._words_alone = WordReader(terms.vocabulary.number, longest=0)
+        self._usual = {
+            task: list(
+                commonest(
+                    dict(zip(labels, each[task], strict=True)) for each in terms.spellings.values()
+                ).values()
+            )
+            for task, labels in terms.labels.items()
+        }
+        self._spellings = {name_key(name): each for name, each in terms.spellings.items()}
+
+    def _spelt_at(self, registry: str | None) -> Mapping[str, Sequence[str]]:
+        """A registry that the model does not know gets the spelling of most that it does."""
+        return self._spellings.get(name_key(registry or ""), self._usual)
+
+    def spellings(self, registry: str | None, task: str) -> dict[str, str]:
+        spelt = self._spelt_at(registry)[task]
+        return dict(zip(self.terms.labels[task], spelt, strict=True))
+
+    def promises(self, unit: Unit) -> Iterator[str]:
+        yield from (
+            self.calibration.describe(unit)
+            if self.calibration
+            else ["Nothing is autocoded until `hpctl calibrate` has run."]
+        )
+        yield from self.screen.guarding.describe()
+
+    def caveat(self, unit: Unit) -> str:
+        return self.calibration.caveat(unit) if self.calibration else ""
+
+    def ask(
+        self, top: int, phrases: bool, combinations: str | Path | None, registry: str | None
+    ) -> Asked:
+        if not 1 <= top <= MAX_TOP:
+            raise UserError(f"top-k must be from 1 to {MAX_TOP}.")
+        known = [*self.terms.spellings, *(self.calibration.by_registry if self.calibration else ())]
+        if registry is not None and name_key(registry) not in map(name_key, known):
+            known = list(dict.fromkeys(known))
+            hint = did_you_mean(registry, known) or f" It knows {', '.join(known)}."
+            raise UserError(f"The model has no spellings of a registry '{registry}'.{hint}")
+        return Asked(
+            top,
+            phrases,
+            Restriction(Path(combinations), self.terms.labels) if combinations else None,
+        )
+
+    def logits(self, batch: Batch) -> list[NDArray[np.float32]]:
+        logits = self._logits(batch)
+        # Minus infinity rules a label out, and is no fault.
+        if not all(np.isfinite(each.max(axis=1)).all() for each in logits if each.size):
+            raise UserError("The model's output for a report is not a number. Check its forward.")
+        return logits
+
+    def words(self, texts: Sequence[str], batch: Batch) -> Words:
+        """For the guards. A text encoder that has them at hand saves reading the texts again."""
+        return (batch if isinstance(batch, WordBatch) else self._words_alone(texts)).words()
+
+    def answer(self, batch: Batch, words: Words, asked: Asked) -> Answers:
+        temperatures = self.calibration.temperatures if self.calibration else {}
+        chances = [
+            probabilities(each, temperatures.get(task, 1))
+            for task, each in zip(self.tasks, self.logits(batch), strict=True)
+        ]
+        first = asked.restriction.likeliest(chances) if asked.restriction else None
+        flags = self.screen.flags(self.screen.signs(batch, words), chances)
+        return rank_answers(chances, flags, asked.top, first)
+
+    def read(self, texts: Sequence[str], asked: Asked) -> Answers:
+        batch = self.batch(texts)
+        answers = self.answer(batch, self.words(texts, batch), asked)
+        if not asked.phrases:
+            return answers
+        labels = answers.labels[:, :, 0]
+        evidence = self._explain(batch, labels)
+        if not evidence:
+            raise UserError("This model cannot say which phrases drove it. Leave out --phrases.")
+        return replace(answers, phrases=driving_phrases(evidence, texts, batch, labels))
+
+    def by_case(
+        self, answers: Answers, cases: Sequence[Case], asked: Asked
+    ) -> tuple[list[Case], Answers]:
+        """An answer is overruled if a restriction takes it from a report with another label."""
+        names, free, _ = answers.by_case(cases, names=self.screen.tumours)
+        if not asked.restriction:
+            return names, free
+        kept = answers.by_case(cases, asked.restriction.tasks, self.screen.tumours)[1]
+        differs = kept.labels[:, :, 0] != free.labels[:, :, 0]
+        return names, replace(kept, overruled=kept.overruled | differs)
+
+    def autocoded(
+        self, answers: Answers, unit: Unit, registries: Sequence[str | None]
+    ) -> NDArray[np.bool_]:
+        """[reports, tasks + 1]. The guarantee is for the model's own answers, so none overruled."""
+        calibration, tasks = self.calibration, (*self.tasks, WHOLE_REPORT)
+        thresholds = {
+            name: [
+                calibration.threshold(unit, task, name) if calibration else np.inf for task in tasks
+            ]
+            for name in set(registries)
+        }
+        sure = answers.with_whole_report() >= [thresholds[name] for name in registries]
+        overruled = np.column_stack([answers.overruled, answers.overruled.any(axis=1)])
+        return sure & ~overruled & (answers.flags == 0)[:, None]  # type: ignore[no-any-return]
+
+    def columns(self, asked: Asked) -> list[str]:
+        others = [
+            f"_{place}{part}" for place in range(2, asked.top + 1) for part in ("", "_confidence")
+        ]
+        extras = [*others, *["_phrases"] * asked.phrases]
+        return [
+            *(task + part for task in self.tasks for part in ("", "_confidence", "_auto")),
+            *(f"{WHOLE_REPORT}_confidence", f"{WHOLE_REPORT}_auto", "flag"),
+            *(task + part for task in self.tasks for part in extras),
+        ]
+
+    def rows(
+        self, answers: Answers, asked: Asked, unit: Unit, registries: Sequence[str | None]
+    ) -> Iterator[list[Any]]:
+        """As `columns` has them."""
+        sure = self.autocoded(answers, unit, registries)
+        whole = answers.with_whole_report()[:, -1].round(6)
+        for report, registry in enumerate(registries):
+            spellings = self._spelt_at(registry)
+            labels = answers.labels[report].tolist()
+            confidences = answers.confidences[report].round(6).tolist()
+            autos = sure[report].tolist()
+            row = []
+            extras: list[object] = []
+            for k, task in enumerate(self.tasks):
+                spelt = [spellings[task][label] if label >= 0 else "" for label in labels[k]]
+                row += [spelt[0], confidences[k][0], autos[k]]
+                extras += chain.from_iterable(zip(spelt[1:], confidences[k][1:], strict=True))
+                extras += [answers.phrases[report, k]] * asked.phrases
+            yield [*row, float(whole[report]), autos[-1], FLAGS[answers.flags[report]], *extras]

@@ -1,0 +1,171 @@
+"""Calibrating a classifier on labelled reports. Only sums and counts leave a registry."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.config.autocode import Autocode
+from hpctl.config.schema import Unit
+from hpctl.config.section import WHOLE_REPORT
+from hpctl.evaluation.thresholds import Choice, choose_threshold, count_outcomes, floor_for
+from hpctl.inference.answers import Answers, probabilities, rank_answers
+from hpctl.inference.calibration import Calibration, Choices
+from hpctl.inference.guards.learning import fit_guards
+from hpctl.inference.guards.screen import Screen
+from hpctl.inference.guards.wordlists import read_own_lists
+from hpctl.inference.sample import NEW, UNKNOWN, Pool, Sample
+from hpctl.parallel.group import Group
+from hpctl.tasks.classification import losses_by_temperature
+
+_TEMPERATURES = 2 ** (np.arange(-16, 17) / 8)
+_UNITS: tuple[Unit, ...] = ("report", "case")
+_NOT_HERE = "this registry's validation cases are too few, or have too many errors"
+
+
+def _likelihoods(sample: Sample, group: Group) -> NDArray[np.float64]:
+    """[tasks, temperatures]: the summed log likelihood of the true labels."""
+    truth = sample.truth()
+    sums = []
+    for rows, batch in sample.batches():
+        for logits, labels in zip(sample.coder.logits(batch), truth[rows].T, strict=True):
+            known = labels >= 0
+            sums.append(-losses_by_temperature(logits[known], labels[known], _TEMPERATURES))
+    by_batch = group.concatenate(np.array(sums).reshape(-1, truth.shape[1], len(_TEMPERATURES)))
+    return by_batch.sum(axis=0)  # type: ignore[no-any-return]
+
+
+def _answers(
+    sample: Sample, temperatures: Sequence[float], screen: Screen, group: Group
+) -> Answers:
+    parts = [rank_answers([np.empty((0, 0))] * len(temperatures), np.empty(0, int), 1)]
+    for _, batch, words in sample.read():
+        chances = list(map(probabilities, sample.coder.logits(batch), temperatures))
+        parts.append(rank_answers(chances, screen.flags(screen.signs(batch, words), chances), 1))
+    return Answers.joined(parts).gathered(group)
+
+
+def _count(
+    answers: Answers, truth: NDArray[np.int64], cases: NDArray[np.int64], floor: float
+) -> NDArray[np.int64]:
+    """`count_outcomes` of each task, then of whole reports all of whose labels are known."""
+    known, right = truth != UNKNOWN, answers.labels[:, :, 0] == truth
+    known, right = (np.column_stack([each, each.all(axis=1)]) for each in (known, right))
+    known &= (answers.flags == 0)[:, None] & (answers.with_whole_report() >= floor)
+    columns = zip(answers.with_whole_report().T, known.T, right.T, strict=True)
+    return np.stack(
+        [count_outcomes(sure[used], hits[used], cases[used]) for sure, used, hits in columns]
+    )
+
+
+def _outcomes(
+    sample: Sample,
+    answers: Answers,
+    screen: Screen,
+    settings: Autocode,
+    registry: str | None = None,
+) -> NDArray[np.int64]:
+    """Of the rows that `predict` would write: one a report, and then one a case."""
+    truth, cases = sample.truth(), sample.case_numbers()
+    # Any code is wrong for a report that is not reportable and has none.
+    truth[sample.not_reportable(settings.reportability)[:, None] & (truth == UNKNOWN)] = NEW
+    if registry is not None:
+        own = np.flatnonzero(sample.registries() == registry)
+        answers, truth, cases = answers.of(own), truth[own], cases[own]
+    names, by_case, chosen = answers.by_case(cases.tolist(), names=screen.tumours)
+    floor = floor_for(settings.target)
+    return np.stack(
+        [
+            _count(answers, truth, cases, floor),
+            _count(by_case, np.take_along_axis(truth, chosen, 0), np.arange(len(names)), floor),
+        ]
+    )
+
+
+def _choices(counts: NDArray[np.int64], tasks: Sequence[str], settings: Autocode) -> Choices:
+    def choose(each: NDArray[np.int64]) -> Choice:
+        choice = choose_threshold(each, settings.target, settings.assurance)
+        if choice.threshold is None:
+            return choice
+        return choice._replace(threshold=max(choice.threshold, floor_for(settings.target)))
+
+    return {
+        unit: dict(zip((*tasks, WHOLE_REPORT), map(choose, by_task), strict=True))
+        for unit, by_task in zip(_UNITS, counts, strict=True)
+    }
+
+
+def _as_figures(choices: Choices) -> list[list[list[float]]]:
+    """[units, tasks + 1, 3], which survive a sum with zeros. A threshold of -1 is none."""
+    return [
+        [
+            [-1 if threshold is None else threshold, cases, right]
+            for threshold, cases, right, _ in each.values()
+        ]
+        for each in choices.values()
+    ]
+
+
+def _from_figures(figures: NDArray[np.float64], tasks: Sequence[str]) -> Choices:
+    def choice(threshold: float, cases: float, right: float) -> Choice:
+        if threshold < 0:
+            return Choice(None, int(cases), int(right), _NOT_HERE)
+        return Choice(threshold, int(cases), int(right))
+
+    return {
+        unit: {task: choice(*row) for task, row in zip((*tasks, WHOLE_REPORT), rows, strict=True)}
+        for unit, rows in zip(_UNITS, figures.tolist(), strict=True)
+    }
+
+
+def calibrate(
+    samples: Mapping[str, Sample],
+    settings: Autocode,
+    group: Group,
+    pool: Pool,
+    registries: Sequence[str] = (),
+    terms: dict[str, Any] | None = None,
+) -> dict[str, Calibration]:
+    """Each registry's calibration: a temperature a task, then the guards, then the thresholds.
+
+    ``registries`` are those that get thresholds of their own, the same on every rank. ``terms``
+    are word lists in place of the settings' file.
+    """
+    likelihoods = pool({name: _likelihoods(sample, group) for name, sample in samples.items()})
+    # With no labels every temperature is as likely, and the nearest to 1 is taken.
+    preference = np.argsort(abs(np.log(_TEMPERATURES)), kind="stable")
+    temperatures = {
+        name: _TEMPERATURES[preference[sums[:, preference].argmax(axis=1)]].tolist()
+        for name, sums in likelihoods.items()
+    }
+    terms = read_own_lists(settings.terms) if terms is None else terms
+    guards = fit_guards(samples, temperatures, settings, terms, group, pool)
+    outcomes, own = {}, {}
+    for name, sample in samples.items():
+        screen, tasks = Screen(sample.coder.terms, guards[name]), sample.coder.tasks
+        answers = _answers(sample, temperatures[name], screen, group)
+        outcomes[name] = _outcomes(sample, answers, screen, settings)
+        # Each registry chooses its own thresholds, and fills in only its own row.
+        own[name] = np.zeros((len(registries), len(_UNITS), len(tasks) + 1, 3))
+        for registry in {name, *sample.registries()}.intersection(registries):
+            counted = _outcomes(sample, answers, screen, settings, registry)
+            own[name][registries.index(registry)] = _as_figures(_choices(counted, tasks, settings))
+    counts, figures = pool(outcomes), pool(own) if registries else own
+    return {
+        name: Calibration(
+            settings.target,
+            settings.assurance,
+            dict(zip(sample.coder.tasks, temperatures[name], strict=True)),
+            _choices(counts[name], sample.coder.tasks, settings),
+            guards=guards[name],
+            by_registry={
+                registry: _from_figures(each, sample.coder.tasks)
+                for registry, each in zip(registries, figures[name], strict=True)
+                if each.any()
+            },
+        )
+        for name, sample in samples.items()
+    }

@@ -1,0 +1,65 @@
+"""What the guards keep in a bundle's calibration. The defaults are the guards that need nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from hpctl.config.autocode import Guard, Reportability
+from hpctl.config.section import Section
+from hpctl.data.text.vocabulary import Vocabulary
+
+_ENGLISH = ("of", "the", "and", "with", "is", "for")
+
+
+class Gate(Section):
+    asked: Reportability
+    threshold: float  # a report is flagged from this chance that it is not reportable
+    is_guaranteed: bool
+    missed: int  # reportable validation reports that it flags
+    reportable: int
+    passed: int  # the other validation reports that it does not flag
+    others: int
+
+    def describe(self) -> str:
+        if not self.others:
+            return (
+                f"Warning: {self.asked.task}: no validation report has the label "
+                f"{' or '.join(self.asked.negative)}, so nothing shows that the gate works."
+            )
+        rate = f"{self.asked.false_negatives:.4g}"
+        promise = (
+            f"for a false-negative rate of at most {rate}"
+            if self.is_guaranteed
+            else f"with no guarantee: the validation cases cannot show a rate of {rate}"
+        )
+        return (
+            f"{self.asked.task}: flags a report from a chance of {self.threshold:.4g} that it is "
+            f"not reportable, {promise} (in validation it flagged {self.missed:,} of "
+            f"{self.reportable:,} reportable reports, and passed {self.passed:,} of "
+            f"{self.others:,} others)"
+        )
+
+
+class Guarding(Section):
+    terms: dict[str, Any] = Field(default_factory=dict)  # the registry's own word lists
+    off: dict[Guard, str] = Field(default_factory=dict)  # each with why
+    familiar: list[str] = Field(default_factory=list)  # the vocabulary's common words
+    least_familiar: float = 0  # the share of a report's words that must be among them
+    gate: Gate | None = None
+
+    @classmethod
+    def by_default(cls, vocabulary: Vocabulary) -> Guarding:
+        """With no validation reports to try the English lists on, the model's words must tell."""
+        if 2 * sum(vocabulary.number(word) > 0 for word in _ENGLISH) >= len(_ENGLISH):
+            return cls()
+        why = "the model's words are not English. Run `hpctl calibrate` with --terms"
+        return cls(off={"not-pathology": why, "no-cancer": why})
+
+    def describe(self) -> Iterator[str]:
+        for guard, why in self.off.items():
+            yield f"The guard {guard} is off: {why}."
+        if self.gate:
+            yield self.gate.describe()

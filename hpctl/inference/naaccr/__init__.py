@@ -1,0 +1,1 @@
+"""Autocoded answers as NAACCR XML."""

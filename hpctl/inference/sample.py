@@ -1,0 +1,80 @@
+"""Labelled reports that a model has not trained on, and how registries pool figures from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpctl.config.autocode import Reportability
+from hpctl.data.corpus.codes import canonical_label
+from hpctl.data.shards.batch import Batch
+from hpctl.inference.coder import Coder
+from hpctl.inference.guards.screen import Words
+
+# From the figures of each registry on this rank, to their sums over all that share its model.
+Pool = Callable[[Mapping[str, NDArray[Any]]], Mapping[str, NDArray[Any]]]
+
+UNKNOWN, NEW = -2, -3  # a label that is missing, and one that the model cannot give
+
+
+@dataclass(frozen=True, repr=False)
+class Sample:
+    """A registry's labelled reports, which its model has not trained on."""
+
+    coder: Coder
+    batches: Callable[[], Iterator[tuple[slice, Batch]]]  # this rank's part, each with its rows
+    ids: Sequence[str]
+    cases: Sequence[tuple[str, str]]  # each report's registry, where they differ, and its case
+    codes: NDArray[Any]  # [reports, tasks]
+    # The words of each of those batches. Without it, the guards see only what the model does.
+    words: Callable[[], Iterator[Words]] | None = None
+
+    def read(self) -> Iterator[tuple[slice, Batch, Words]]:
+        words = self.words() if self.words else None
+        known = self.coder.terms.vocabulary.words
+        for rows, batch in self.batches():
+            tokens = (batch.tokens[first:last] for first, last in pairwise(batch.offsets))
+            yield (
+                rows,
+                batch,
+                next(words) if words else ([known[k] for k in each] for each in tokens),
+            )
+
+    def case_numbers(self) -> NDArray[np.int64]:
+        """In order of first appearance."""
+        numbers: dict[tuple[str, str], int] = {}
+        return np.array([numbers.setdefault(case, len(numbers)) for case in self.cases], np.int64)
+
+    def registries(self) -> NDArray[Any]:
+        return np.array([registry for registry, _ in self.cases], object)
+
+    def not_reportable(self, gate: Reportability | None) -> NDArray[np.bool_]:
+        if not gate:
+            return np.zeros(len(self.ids), bool)
+        negative = {canonical_label(gate.task, label) for label in gate.negative}
+        column = self.codes[:, self.coder.tasks.index(gate.task)]
+        return np.array([label in negative for label in column], bool)
+
+    def truth(self) -> NDArray[np.int64]:
+        numbers = [
+            {"": UNKNOWN, **{label: k for k, label in enumerate(each)}}
+            for each in self.coder.terms.labels.values()
+        ]
+        return np.array(
+            [
+                [each.get(code, NEW) for code in column]
+                for each, column in zip(numbers, self.codes.T, strict=True)
+            ]
+        ).T
+
+    def lacked_labels(self) -> dict[str, tuple[int, int]]:
+        """By task: the reports with a label that the model cannot give, and all with a label."""
+        return {
+            task: (int((labels == NEW).sum()), int((labels != UNKNOWN).sum()))
+            for task, labels in zip(self.coder.tasks, self.truth().T, strict=True)
+        }

@@ -1,0 +1,91 @@
+"""Self-attention within small groups, pooled to one vector a group, and its reference.
+
+A group is a line's words or a report's lines. Each member has a row of a table, which holds its
+query, key and value. The heads are the last axis, so that a CPU takes eight in one register.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from hpctl.kernels.packing import to_device
+from hpctl.streams import draw_bits
+
+
+class Groups(NamedTuple):
+    """No group is empty."""
+
+    rows: NDArray[np.int64]  # each member's row of the table
+    offsets: NDArray[np.int64]  # [groups + 1] into rows
+    keys: NDArray[np.uint64]  # each group's random stream
+    dropout: float = 0.0  # of the attention weights
+    locality: float = 0.0  # see `slopes`
+
+    def slopes(self, heads: int) -> NDArray[np.float32]:
+        """For each head, how far a score falls with each place between two members."""
+        return np.linspace(self.locality, self.locality / 4, heads, dtype=np.float32)
+
+    @property
+    def least_kept(self) -> int:
+        """A weight is dropped if its random byte is under this."""
+        return min(round(256 * self.dropout), 255)
+
+
+def _padded(table: Tensor, groups: Groups) -> tuple[Tensor, Tensor]:
+    """[3, groups, heads, longest, dim], and [groups, 1, 1, longest] which is false in padding."""
+    sizes = np.diff(groups.offsets)
+    inside = np.arange(sizes.max(initial=1)) < sizes[:, None]
+    rows = np.zeros(inside.shape, np.int64)
+    rows[inside] = groups.rows
+    members = functional.embedding(to_device(rows, table.device), table.flatten(1))
+    members = members.unflatten(2, table.shape[1:]).permute(2, 0, 4, 1, 3)
+    return members, to_device(inside, table.device)[:, None, None]
+
+
+def _handicaps(groups: Groups, inside: Tensor, heads: int) -> Tensor:
+    """What is added to the scores among members, [groups, heads, longest, longest]."""
+    places = np.arange(inside.shape[-1], dtype=np.float32)
+    falls = groups.slopes(heads)[:, None, None] * abs(places[:, None] - places)
+    return torch.where(inside, -to_device(falls, inside.device), -torch.inf)
+
+
+def _factors(groups: Groups, longest: int, heads: int) -> Tensor:
+    """Dropout's factors, [groups, heads, longest + 1, longest]. The last row is the pooling's."""
+    sizes = np.diff(groups.offsets)[:, None, None]
+    rows = np.minimum(np.arange(longest + 1)[:, None], sizes)
+    draws = draw_bits(groups.keys[:, None, None], rows * sizes + np.arange(longest))
+    kept = draws[..., None].view(np.uint8)[..., np.arange(heads) % 8] >= groups.least_kept
+    return torch.from_numpy(kept).permute(0, 3, 1, 2) / (1 - groups.least_kept / 256)
+
+
+def reference_attention(table: Tensor, pooling: Tensor, groups: Groups) -> tuple[Tensor, Tensor]:
+    """Each group's vector, [groups, dim, heads], and each member's share in it, [members, heads].
+
+    ``table`` is [rows, 3, dim, heads], and ``pooling``, the pooling's only query, [dim, heads].
+    """
+    (queries, keys, values), inside = _padded(table, groups)
+    factors = _factors(groups, inside.shape[-1], table.shape[-1]).to(table)
+
+    def weights(queries: Tensor, keys: Tensor, added: Tensor | float = 0) -> Tensor:
+        scores = queries @ keys.mT / len(pooling) ** 0.5 + added
+        return torch.softmax(scores.masked_fill(~inside, -torch.inf), dim=-1)
+
+    among = weights(queries, keys, _handicaps(groups, inside, table.shape[-1])) * factors[:, :, :-1]
+    shares = (weights(pooling.T[:, None], among @ values) * factors[:, :, -1:]) @ among
+    return (shares @ values)[:, :, 0].mT, shares[:, :, 0].mT[inside[:, 0, 0]]
+
+
+def torch_attention(table: Tensor, pooling: Tensor, groups: Groups) -> Tensor:
+    """The groups' vectors by torch's own attention, whose dropout draws on torch's stream."""
+    (queries, keys, values), inside = _padded(table, groups)
+    attend = functional.scaled_dot_product_attention
+    mask = _handicaps(groups, inside, table.shape[-1]) if groups.locality else inside
+    attended = attend(queries, keys, values, mask, groups.dropout)
+    query = pooling.T[:, None].expand(len(attended), -1, -1, -1)
+    return attend(query, attended, attended, inside, groups.dropout)[:, :, 0].mT

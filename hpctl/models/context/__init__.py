@@ -1,0 +1,1 @@
+"""Case-level context, over a frozen classifier of single reports."""

@@ -1,0 +1,1 @@
+"""A Hugging Face encoder, fine-tuned as a classifier."""

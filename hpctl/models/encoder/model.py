@@ -1,0 +1,187 @@
+"""A pretrained transformer over a report's chunks, whose outputs are pooled for the task heads."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hpctl.errors import UserError
+from hpctl.models.base import AxisNames, ClassifierModel, Terms, seeded
+from hpctl.models.encoder.settings import EncoderSettings
+from hpctl.models.encoder.subwords import SubwordBatch, pretrained
+from hpctl.models.heads import Heads
+from hpctl.models.hugging_face import window_of
+from hpctl.streams import dropout_scales, stream_key
+
+_SUBWORDS_AT_ONCE = 4096
+# The heads start from nothing, so they must learn faster than a rate that suits the encoder allows.
+_HEADS_GAIN = 4
+
+
+class Chunks(NamedTuple):
+    """Some chunks of about one length."""
+
+    subwords: Tensor  # [chunks, longest]
+    inside: Tensor  # the same, false in padding
+    report: Tensor  # [chunks]
+
+
+class Inputs(NamedTuple):
+    parts: list[Chunks]
+    lengths: Tensor  # [reports, 1]: the subwords in all of each report's chunks
+    dropout: Tensor | None
+    key: int | None  # of torch's random stream, in training
+
+
+def _trained_part(network: Any, frozen: int) -> list[nn.Module]:
+    """The modules above the embeddings and the frozen layers."""
+    count = getattr(network.config, "num_hidden_layers", 0)
+    stacks = [m for m in network.modules() if isinstance(m, nn.ModuleList) and len(m) == count]
+    if stacks and frozen <= count:
+        # Some encoders keep each part of their layers in a list of its own.
+        inner = {each for stack in stacks for layer in stack for each in layer.modules()}
+        return [layer for stack in stacks if stack not in inner for layer in stack[frozen:]]
+    if frozen:
+        why = f"has only {count}" if stacks else "has no stack of separate layers"
+        raise UserError(f"model.frozen_layers is {frozen}, and this encoder {why}. Lower it.")
+    table = network.get_input_embeddings()
+    return [each for each in network.children() if table not in set(each.modules())]
+
+
+def _add_adapters(network: Any, trained: list[nn.Module], rank: int) -> None:
+    try:
+        import peft
+    except ImportError:
+        raise UserError(
+            "model.lora_rank needs peft. Install hpctl with its `encoder` extra."
+        ) from None
+    maps = {each for part in trained for each in part.modules() if isinstance(each, nn.Linear)}
+    names = [name for name, each in network.named_modules() if each in maps]
+    if not names:
+        raise UserError("model.lora_rank: no linear map is left to adapt. Lower frozen_layers.")
+    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=names)
+    peft.inject_adapter_in_model(config, network)
+
+
+class Encoder(ClassifierModel):
+    """Its weights are only those that it trains. Its bundle carries the rest as they came."""
+
+    settings: EncoderSettings
+
+    def __init__(self, settings: EncoderSettings, terms: Terms, seed: int) -> None:
+        super().__init__(settings, terms)
+        with seeded(stream_key(seed, "weights", "adapters"), torch.device("cpu")):
+            self._tokenizer, self.transformer = pretrained(settings.encoder)
+            self._choose_weights()
+        self.vector_size = self.transformer.config.hidden_size
+        trained = {
+            name.replace(".", "-"): each
+            for name, each in self.transformer.named_parameters()
+            if each.requires_grad
+        }
+        heads = Heads(terms, self.vector_size, seed)
+        heads.weight.data /= _HEADS_GAIN**3
+        self.trained = nn.ModuleDict({"encoder": nn.ParameterDict(trained), "heads": heads})
+
+        # What the tokenizer puts before and after a text, such as [CLS] and [SEP].
+        marked = self._tokenizer("a", return_special_tokens_mask=True)
+        own = np.flatnonzero(np.logical_not(marked["special_tokens_mask"]))
+        self._ends = np.split(np.array(marked["input_ids"]), [own[0], own[-1] + 1])[::2]
+        window = window_of(self._tokenizer, self.transformer.config)
+        if (settings.chunk_tokens or 0) > window + 2:
+            raise UserError(f"model.chunk_tokens: this encoder reads at most {window}. Lower it.")
+        self._chunk = min(settings.chunk_tokens or window, window) - sum(map(len, self._ends))
+
+    def _choose_weights(self) -> None:
+        """A row of the subwords' table that changed would show that a registry has that subword."""
+        settings, network = self.settings, self.transformer
+        trained = _trained_part(network, settings.frozen_layers)
+        network.requires_grad_(False)
+        if settings.lora_rank:
+            _add_adapters(network, trained, settings.lora_rank)
+        else:
+            nn.ModuleList(trained).requires_grad_(True)
+        if settings.checkpointing:
+            if not network.supports_gradient_checkpointing:
+                raise UserError("model.checkpointing: this encoder does not offer it. Remove it.")
+            with warnings.catch_warnings():  # transformers 5 has a new name too, which 4 lacks
+                warnings.simplefilter("ignore", FutureWarning)
+                network.gradient_checkpointing_enable({"use_reentrant": False})
+            with suppress(AttributeError):  # or the backward pass would visit the frozen layers
+                network.disable_input_require_grads()
+
+    @property
+    def network(self) -> nn.Module:
+        return self.trained
+
+    def axis_names(self) -> AxisNames:
+        return Heads.axis_names(self.terms)
+
+    def word_rows(self) -> Tensor:
+        return torch.empty(len(self.terms.vocabulary), 0)
+
+    def subwords(self) -> list[str]:
+        decode = self._tokenizer.convert_tokens_to_string
+        return [decode([each]).strip().lower() for each in self._tokenizer.get_vocab()]
+
+    def attachments(self) -> dict[str, Path]:
+        return self.settings.input_files()
+
+    def _parts(self, chunks: list[tuple[int, Any]]) -> Iterator[Chunks]:
+        """From the longest down, so that little is padding."""
+        waiting = sorted(chunks, key=lambda each: len(each[1]))
+        while waiting:
+            longest = len(waiting[-1][1])
+            count = min(len(waiting), max(1, _SUBWORDS_AT_ONCE // longest))
+            reports, taken = zip(*(waiting.pop() for _ in range(count)), strict=True)
+            inside = np.arange(longest) < np.array([len(each) for each in taken])[:, None]
+            padded = np.full(inside.shape, self._tokenizer.pad_token_id or 0)
+            padded[inside] = np.concatenate(taken)
+            yield Chunks(*map(self.tensor, (padded, inside, np.array(reports))))
+
+    def inputs(self, batch: SubwordBatch) -> Inputs:
+        before, after = self._ends
+        chunks = []
+        lengths = np.zeros((len(batch.subwords), 1), np.float32)
+        for report, subwords in enumerate(batch.subwords):
+            # An empty report is one piece of padding, so that no chunk is empty.
+            read = subwords[: self.settings.max_tokens] if len(subwords) else np.zeros(1, int)
+            for first in range(0, len(read), self._chunk):
+                chunk = np.concatenate([before, read[first : first + self._chunk], after])
+                chunks.append((report, chunk))
+                lengths[report] += len(chunk)
+        parts = list(self._parts(chunks))
+        if batch.keys is None:
+            return Inputs(parts, self.tensor(lengths), None, None)
+        dropout = dropout_scales(batch.keys, self.vector_size, self.settings.dropout)
+        key = int(np.bitwise_xor.reduce(batch.keys))
+        return Inputs(parts, self.tensor(lengths), self.tensor(dropout), key)
+
+    def report_vectors(self, inputs: Inputs) -> Tensor:
+        """The mean of the last layer over a report's subwords, at one scale for any encoder.
+
+        A maximum is much alike in all reports, and fine-tuning on it collapses the layers.
+        """
+        is_training = inputs.key is not None
+        self.transformer.train(is_training)
+        sums = inputs.lengths.new_zeros(len(inputs.lengths), self.vector_size)
+        is_mixed = is_training and self.settings.precision == "bfloat16"
+        with seeded(inputs.key or 0, self.device):
+            for subwords, inside, report in inputs.parts:
+                with torch.autocast(self.device.type, torch.bfloat16, is_mixed):
+                    found = self.transformer(input_ids=subwords, attention_mask=inside.long())
+                outputs, outside = found.last_hidden_state.float(), ~inside[..., None]
+                sums = sums.index_add(0, report, outputs.masked_fill(outside, 0).sum(dim=1))
+        vectors = functional.layer_norm(sums / inputs.lengths, [self.vector_size])
+        return vectors if inputs.dropout is None else vectors * inputs.dropout
+
+    def forward(self, inputs: Inputs) -> Any:
+        return self.trained["heads"](_HEADS_GAIN * self.report_vectors(inputs))

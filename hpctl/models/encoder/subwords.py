@@ -1,0 +1,127 @@
+"""The encoder's text encoder: a report as subwords for the network, and as words for the guards."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hpctl.caches import file_version, study_cache
+from hpctl.data.corpus.reports import Report
+from hpctl.data.corpus.spellings import LabelOffer
+from hpctl.data.shards.batch import Batch
+from hpctl.data.shards.examples import Examples, ExtendedExamples, Indices, Reports
+from hpctl.data.shards.writer import Encoded
+from hpctl.models.base import Terms
+from hpctl.models.encoder.settings import FOLDER, EncoderSettings
+from hpctl.models.hugging_face import encoder_config, load_encoder, load_tokenizer, window_of
+from hpctl.models.text_encoder import TextEncoder, WordEncoder
+from hpctl.storage import value_digest, writing
+
+# Two tokenizers with one table may still differ in capitals, accents or digits.
+_PROBE = "Invasive CARCINOMA, pT1c; café 12.5%"
+# The keys of a config that change what its weights compute. Others come and go with the library.
+_ARITHMETIC = re.compile("_act$|activation|dropout|_eps$|heads$|window")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SubwordBatch(Batch):
+    subwords: Sequence[NDArray[np.integer]]  # each report's, uncut and with no special tokens
+
+
+@study_cache(1)
+def _tokenizer(name: str, _changed: object) -> Any:
+    return load_tokenizer(name)
+
+
+def pretrained(name: str) -> tuple[Any, Any]:
+    """Its tokenizer and network. The pooler is left out, since its weights may be random."""
+    config = encoder_config(name)
+    # BigBird would change to this for good at its first short chunk, and answer otherwise after it.
+    if getattr(config, "attention_type", None) == "block_sparse":
+        config.attention_type = "original_full"
+    tokenizer, network = load_encoder(name, config)
+    if hasattr(network, "pooler"):
+        network.pooler = None
+    return tokenizer, network
+
+
+class SubwordEncoder(WordEncoder):
+    FROZEN_KEYS: ClassVar[set[str]] = {"encoder"}
+    _settings: EncoderSettings
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        name = self._settings.encoder
+        return _tokenizer(name, tuple(map(file_version, Path(name).glob("*"))))
+
+    def _subwords(self, text: str) -> list[int]:
+        """White space is one space, however it was saved. No text is a special token."""
+        spaced = " ".join(text.encode(errors="replace").decode().split())
+        found = self._tokenizer(spaced, add_special_tokens=False, split_special_tokens=True)
+        return list(found["input_ids"])
+
+    @property
+    def tokeniser(self) -> Mapping[str, object]:
+        table = sorted(self._tokenizer.get_vocab().items())
+        return {**super().tokeniser, "subwords": value_digest([table, self._subwords(_PROBE)])}
+
+    def serves(self, other: TextEncoder) -> bool:
+        return other.tokeniser in (self.tokeniser, super().tokeniser)
+
+    def arrays(self, report: Report, label_names: Sequence[str]) -> Encoded:
+        words = super().arrays(report, label_names)
+        return replace(words, integers={**words.integers, "subwords": self._subwords(report.text)})
+
+    def examples(
+        self,
+        terms: Terms,
+        reports: Reports,
+        only_words: Container[str] | None = None,
+        only_labels: LabelOffer | None = None,
+    ) -> Examples:
+        stored = reports.sequences("subwords")
+
+        def with_subwords(batch: Batch, indices: Indices) -> Batch:
+            return SubwordBatch(**batch.common(), subwords=list(map(stored, indices)))
+
+        words = super().examples(terms, reports, only_words, only_labels)
+        return ExtendedExamples(words, with_subwords)
+
+    def reader(self, terms: Terms, device: torch.device) -> Callable[[Sequence[str]], Batch]:
+        words = super().reader(terms, device)
+
+        def read(texts: Sequence[str]) -> Batch:
+            subwords = [np.array(self._subwords(text), np.int32) for text in texts]
+            return SubwordBatch(**words(texts).common(), subwords=subwords)
+
+        return read
+
+    @property
+    def settings(self) -> EncoderSettings:
+        if not self.features:
+            return self._settings
+        return self._settings.model_copy(update={"encoder": str(self.features / FOLDER)})
+
+    def frozen_inputs(self) -> list[object]:
+        """By content, so that a name and a folder agree, and two revisions do not."""
+        tokenizer, network = pretrained(self._settings.encoder)
+        digest = hashlib.sha256()
+        for _, weight in sorted(network.state_dict().items()):
+            digest.update(weight.contiguous().numpy().data)
+        config = network.config.to_dict().items()
+        arithmetic = {key: value for key, value in config if value and _ARITHMETIC.search(key)}
+        return [digest.hexdigest(), arithmetic, window_of(tokenizer, network.config)]
+
+    def store_frozen_inputs(self, folder: Path) -> None:
+        with writing(folder / FOLDER):
+            for part in pretrained(self._settings.encoder):
+                part.save_pretrained(folder / FOLDER)

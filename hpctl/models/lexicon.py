@@ -1,0 +1,182 @@
+"""A linear model over the terms in the codes' names. It has little to learn, so it bears noise.
+
+Its constants were chosen on TCGA's validation split.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import PositiveInt
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hpctl.config.models import ClassifierSettings
+from hpctl.config.search import Dimension
+from hpctl.data.shards.batch import NO_LABEL, Batch
+from hpctl.data.text.lexicon import Lexicon, TermCounter, unit_rows
+from hpctl.models.base import AxisNames, ClassifierModel, Evidence, Terms, uniform
+from hpctl.models.nesting import nestings, with_refinements
+from hpctl.models.spec import ModelSpec
+from hpctl.models.text_encoder import WordEncoder
+from hpctl.models.tfidf_svm import TFIDF_SVM
+
+_START = 10  # the length of a label's first weights
+_FEW_TERMS = 200  # a task with fewer, such as laterality, also reads those by themselves
+_EVENING_POWER = 0.35  # common terms shrink by this power of their mean, so steps can be longer
+_PRIOR_POWER = 0.5
+_SHARE_OF_REFINEMENTS = 0.5
+
+
+class LexiconSettings(ClassifierSettings):
+    FIRST_VALUES: ClassVar[dict[str, Any]] = {"calibrated_loss": False, "whole_codes": False}
+
+    name: Literal["lexicon"] = "lexicon"
+    """A linear classifier over the names in `data.code_lists`, which the `private` arms train."""
+    max_tokens: PositiveInt = 4000
+    """Reports are cut to this many tokens."""
+
+    @property
+    def uses_names(self) -> bool:
+        return True
+
+
+def term_values(counts: sparse.csr_array, lexicon: Lexicon) -> sparse.csr_array:
+    """[reports, terms]: weighted by rarity, at length 1."""
+    return unit_rows(counts.multiply(lexicon.weights))
+
+
+class LexiconModel(ClassifierModel):
+    """Its features are the kept terms, which all tasks read, and then some tasks' own few."""
+
+    reach: Tensor  # [tasks, features]: the factor on each feature in each task
+    prior: Tensor  # [classes]
+
+    def __init__(self, settings: LexiconSettings, terms: Terms, seed: int) -> None:
+        super().__init__(settings, terms)
+        assert terms.lexicon
+        lexicon = self._lexicon = terms.lexicon
+        self._count = TermCounter(lexicon, terms.vocabulary)
+        self._class_counts = [len(labels) for labels in terms.labels.values()]
+        means = lexicon.means or dict.fromkeys(lexicon.terms, 0.0)
+        self._means = np.array(list(means.values()))
+        self._scales = (self._means + (self._means.mean() or 1)) ** -_EVENING_POWER
+        own = {task: sorted(lexicon.terms_of(task)) for task in terms.labels}
+        blocks = {"": list(means)} | {t: few for t, few in own.items() if 0 < len(few) < _FEW_TERMS}
+        self._features = [(block, term) for block, each in blocks.items() for term in each]
+        self._blocks = [[lexicon.terms[term] for term in each] for each in blocks.values()]
+
+        block_of = np.array([block for block, _ in self._features], object)
+        columns = np.concatenate(self._blocks)
+        reach, starts, prior = [], [], []
+        for task, labels in terms.labels.items():
+            named = lexicon.named(task, labels)[:, columns]
+            if task in blocks:
+                reach.append(np.isin(block_of, ["", task]) * 0.5**0.5)
+                starts.append(unit_rows(named.multiply(block_of == task)))
+            else:
+                reach.append((block_of == "") * 1.0)
+                starts.append(unit_rows(named.multiply(reach[-1] * lexicon.weights[columns])))
+            prior += [lexicon.cases.get(task, {}).get(label, 1) for label in labels]
+        start = torch.from_numpy(sparse.vstack(starts).toarray()).float()
+        # The draws only keep labels without names from starting in a tie.
+        self.weight = nn.Parameter(_START * start + uniform(seed, "weight", 1e-4, *start.shape))
+        self.register_buffer("reach", torch.tensor(np.array(reach)), persistent=False)
+        self.register_buffer("prior", _PRIOR_POWER * torch.tensor(prior).log(), persistent=False)
+        self._nested = list(nestings(terms.labels))
+
+    def layer_of(self, name: str) -> str:
+        return "heads"
+
+    def axis_names(self) -> AxisNames:
+        classes = [(task, label) for task, labels in self.terms.labels.items() for label in labels]
+        return {"weight": [classes, self._features]}
+
+    def word_rows(self) -> Tensor:
+        """A word's own weights. Those of a pair belong to no one word."""
+        numbers = [self.terms.vocabulary.number(term) for _, term in self._features]
+        rows = self.weight.new_zeros(len(self.terms.vocabulary), len(self.weight))
+        return rows.index_add(0, self.tensor(np.array(numbers)), self.weight.detach().T)
+
+    def _values(self, batch: Batch) -> Tensor:
+        """[reports, features], in double precision. Each block is of length 1, or all zeros."""
+        counts = self._count(batch.tokens, batch.offsets)
+        kept = term_values(counts, self._lexicon)[:, self._blocks[0]].toarray()
+        blocks = [(kept - self._means) * self._scales]
+        blocks += [counts[:, own].toarray() for own in self._blocks[1:]]
+        return torch.cat([functional.normalize(torch.from_numpy(each)) for each in blocks], dim=1)
+
+    def inputs(self, batch: Batch) -> Tensor:
+        return self.tensor(self._values(batch).float().numpy())
+
+    def _reach_by_class(self) -> Tensor:
+        pairs = zip(self.reach, self._class_counts, strict=True)
+        return torch.cat([reach.expand(count, -1) for reach, count in pairs])
+
+    def forward(self, values: Tensor) -> list[Tensor]:
+        logits = values @ (self.weight * self._reach_by_class()).to(values.dtype).T
+        tasks = list(logits.split(self._class_counts, dim=1))
+        for wide, fine, links in self._nested:  # each task's weights learn from its labels alone
+            tasks[fine] = tasks[fine] + tasks[wide].detach() @ links.to(values)
+        priors = self.prior.split(self._class_counts)
+        return [each + prior for each, prior in zip(tasks, priors, strict=True)]
+
+    def refined(self, logits: Sequence[Tensor]) -> Sequence[Tensor]:
+        tasks = list(logits)
+        for wide, fine, links in self._nested:
+            links = links.to(self.device)
+            tasks[wide] = with_refinements(tasks[wide], tasks[fine], links, _SHARE_OF_REFINEMENTS)
+        return tasks
+
+    @torch.no_grad()
+    def clipped_gradient(self, batch: Batch, shares: NDArray[np.float64], most: float) -> Tensor:
+        """The sum of the reports' gradients, each clipped to ``most`` and then times its share.
+
+        A task's gradient is its error times its features, so the norm needs no backward pass.
+        """
+        values = self._values(batch).to(self.device)
+        errors = []
+        for logits, true in zip(self(values), self.tensor(batch.labels).T, strict=True):
+            truth = torch.arange(logits.shape[1], device=self.device) == true[:, None]
+            errors.append((logits.softmax(dim=1) - truth.double()) * (true != NO_LABEL)[:, None])
+        squares = torch.stack([each.square().sum(dim=1) for each in errors], dim=1)
+        norms = (squares * (values.square() @ self.reach.square().T)).sum(dim=1).sqrt()
+        factors = self.tensor(shares) * most / norms.clamp(min=most)
+        return (torch.cat(errors, dim=1) * factors[:, None]).T @ values * self._reach_by_class()
+
+    def evidence(self, batch: Batch, labels: NDArray[np.int64]) -> Evidence:
+        """A word pushes by its own weight for the label, where it first stands."""
+        numbers = np.array([self.terms.vocabulary.number(term) for _, term in self._features])
+        values = self._values(batch).clamp(min=0).numpy() * (numbers > 0)
+        weights = (self.weight.detach() * self._reach_by_class()).cpu().split(self._class_counts)
+
+        def pushes(report: int, task: int) -> Any:
+            contrast = (weights[task][labels[report, task]] - weights[task].mean(dim=0)).numpy()
+            by_word = np.bincount(numbers, values[report] * contrast, len(self.terms.vocabulary))
+            words, firsts = np.unique(
+                batch.tokens[batch.offsets[report] : batch.offsets[report + 1]], return_index=True
+            )
+            return firsts, firsts + 1, by_word[words].astype(np.float32)
+
+        return pushes
+
+
+_TRAIN = {"optimizer": {"name": "adam", "learning_rate": 0.05}, "threads": 1}
+
+SPEC = ModelSpec(
+    settings=LexiconSettings,
+    task="classification",
+    encoder=WordEncoder,
+    build=LexiconModel,
+    weight_shapes=lambda *_: None,  # its settings have no sizes
+    layers=("embedding", "heads"),
+    search_space={"train.optimizer.learning_rate": Dimension(low=0.01, high=0.3, log=True)},
+    recipes={name: {"train": _TRAIN} for name in ("paper", "tuned", "informed")},
+    arms=[TFIDF_SVM],
+    first_cut=1,
+)

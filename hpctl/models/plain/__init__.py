@@ -1,0 +1,1 @@
+"""Any `nn.Module` from padded tokens to logits, as a classifier."""

@@ -1,0 +1,97 @@
+"""The tagger's rivals in Lin et al. Each learns from all sentences at once, and is not stored."""
+
+from __future__ import annotations
+
+import tempfile
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations, pairwise
+from pathlib import Path
+
+from hpctl.data.shards.batch import SentenceBatch
+from hpctl.data.text.tags import OUTSIDE
+from hpctl.errors import UserError
+
+Tagging = Callable[[SentenceBatch], list[str]]
+
+
+def _words(batch: SentenceBatch) -> list[str]:
+    return [batch.forms[form].lower() for form in batch.form_of.tolist()]
+
+
+def _sentences(batch: SentenceBatch) -> list[list[str]]:
+    words = _words(batch)
+    return [words[first:last] for first, last in pairwise(batch.offsets.tolist())]
+
+
+def _windows(words: list[str]) -> Iterator[list[str]]:
+    """Each token's features: the normalised words in a window of three."""
+    for window in zip(["", *words], words, [*words[1:], ""], strict=False):
+        yield [f"{place}={word}" for place, word in enumerate(window)]
+
+
+def _dictionary(batch: SentenceBatch, tags: Sequence[str]) -> Tagging:
+    """A word's commonest tag."""
+    seen: dict[str, Counter[str]] = defaultdict(Counter)
+    for word, tag in zip(_words(batch), tags, strict=True):
+        seen[word][tag] += 1
+    usual = {word: counts.most_common(1)[0][0] for word, counts in seen.items()}
+    return lambda new: [usual.get(word, OUTSIDE) for word in _words(new)]
+
+
+def _svm(batch: SentenceBatch, tags: Sequence[str]) -> Tagging:
+    """A polynomial kernel of degree two, as explicit pairs of features so that time is linear."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.svm import LinearSVC
+
+    def with_pairs(window: list[str]) -> list[str]:
+        return [*window, *map(" ".join, combinations(window, 2))]
+
+    def windows(of: SentenceBatch) -> list[list[str]]:
+        return [window for words in _sentences(of) for window in _windows(words)]
+
+    if len(set(tags)) < 2:
+        return _dictionary(batch, tags)
+    machine = make_pipeline(
+        CountVectorizer(analyzer=with_pairs), LinearSVC(dual=True, random_state=0)
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        machine.fit(windows(batch), tags)
+    return lambda new: machine.predict(windows(new)).tolist() if len(new.tokens) else []
+
+
+def _feature_crf(batch: SentenceBatch, tags: Sequence[str]) -> Tagging:
+    try:
+        import pycrfsuite
+    except ImportError:
+        raise UserError(
+            "The feature CRF needs CRFsuite. Install hpctl with its `crfsuite` extra."
+        ) from None
+    trainer = pycrfsuite.Trainer(
+        params={"c1": 0.05, "c2": 0.01, "max_iterations": 100}, verbose=False
+    )
+    for words, first in zip(_sentences(batch), batch.offsets, strict=False):
+        trainer.append(
+            [["bias", *each] for each in _windows(words)], tags[first : first + len(words)]
+        )
+    tagger = pycrfsuite.Tagger()
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder) / "model")
+        trainer.train(path)
+        tagger.open(path)
+    return lambda new: [
+        tag
+        for words in _sentences(new)
+        for tag in tagger.tag([["bias", *each] for each in _windows(words)])
+    ]
+
+
+BASELINES: dict[str, Callable[[SentenceBatch, Sequence[str]], Tagging]] = {
+    "dictionary": _dictionary,
+    "svm": _svm,
+    "feature-crf": _feature_crf,
+}

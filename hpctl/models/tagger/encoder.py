@@ -1,0 +1,107 @@
+"""The tagger's text encoder: a report as sentences of tokens, with any frozen features."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from hpctl.data.corpus.reports import Report
+from hpctl.data.corpus.spellings import LabelOffer
+from hpctl.data.shards.batch import SENTENCES_AT_ONCE, SentenceBatch, offsets_of, sentence_batch
+from hpctl.data.shards.examples import Reports
+from hpctl.data.shards.hdf5 import new_hdf5
+from hpctl.data.shards.reader import Shard
+from hpctl.data.shards.sentences import SentenceExamples, features_path
+from hpctl.data.shards.tagged_reports import TaggedReports, encode_tagged
+from hpctl.data.shards.writer import Encoded
+from hpctl.data.text.sentences import SEGMENTER, token_form
+from hpctl.data.text.tags import tag_names
+from hpctl.models.base import SPAN_TYPES, Terms
+from hpctl.models.tagger.pretrained import pretrained_for, store_word_vectors
+from hpctl.models.tagger.settings import TaggerSettings
+from hpctl.models.text_encoder import TextEncoder
+from hpctl.spans import Token
+from hpctl.storage import file_digest
+
+_VECTORS = "word_vectors.safetensors"
+Sentences = Sequence[tuple[str, Sequence[Token]]]  # each as its report's text and its tokens
+
+
+class SentenceEncoder(TextEncoder):
+    TOKENISER = SEGMENTER
+    FROZEN_KEYS: ClassVar[set[str]] = {"word_vectors", "max_word_vectors", "encoder"}
+    _settings: TaggerSettings
+
+    def arrays(self, report: Report, label_names: Sequence[str]) -> Encoded:
+        return encode_tagged(report, label_names)
+
+    def examples(
+        self,
+        terms: Terms,
+        reports: Reports,
+        only_words: Container[str] | None = None,
+        only_labels: LabelOffer | None = None,
+    ) -> SentenceExamples:
+        taught = set(tag_names((only_labels or terms.labels)[SPAN_TYPES]))
+        tags = [tag if tag in taught else None for tag in tag_names(terms.labels[SPAN_TYPES])]
+        features = self.features if self._settings.word_vectors or self._settings.encoder else None
+        return SentenceExamples(reports, terms.vocabulary, tags, features, only_words)
+
+    def reader(self, terms: Terms, device: torch.device) -> Callable[[Sentences], SentenceBatch]:
+        pretrained = pretrained_for(self._settings)
+
+        def read(sentences: Sentences) -> SentenceBatch:
+            forms = (token_form(text[a:b]) for text, tokens in sentences for a, b in tokens)
+            offsets = offsets_of(len(tokens) for _, tokens in sentences)
+            batch = sentence_batch(forms, offsets, terms.vocabulary)
+            if not pretrained.dim:
+                return batch
+            return replace(batch, pretrained=pretrained.features(sentences, device))
+
+        return read
+
+    def _settings_in(self, folder: Path | None) -> TaggerSettings:
+        if not (folder and self._settings.word_vectors):
+            return self._settings
+        return self._settings.model_copy(update={"word_vectors": folder / _VECTORS})
+
+    @property
+    def settings(self) -> TaggerSettings:
+        return self._settings_in(self.features)
+
+    def frozen_inputs(self) -> list[object]:
+        given = self._settings
+        inputs: list[object] = []
+        if given.word_vectors:
+            inputs += [file_digest(given.word_vectors), given.max_word_vectors]
+        if given.encoder:
+            folder = given.input_files().get("encoder")
+            inputs.append(file_digest(folder) if folder else given.encoder)
+        return inputs
+
+    def store_frozen_inputs(self, folder: Path) -> None:
+        given = self._settings
+        if given.word_vectors:
+            store_word_vectors(given.word_vectors, given.max_word_vectors, folder / _VECTORS)
+
+    def cache_features(self, shard: Shard, folder: Path, device: torch.device) -> None:
+        pretrained = pretrained_for(self._settings_in(folder))
+        stored = TaggedReports(shard)
+        texts = ((report, stored.text(report)) for report in range(len(shard["rows"])))
+        sentences = (
+            (text, tokens) for report, text in texts for tokens in stored.sentences(report)
+        )
+        with new_hdf5(features_path(folder, shard), "features") as file:
+            shape = (*shard.stored("tokens").shape, pretrained.dim)
+            cached = file.create_dataset("features", shape, np.float16)
+            done = 0
+            while some := list(islice(sentences, SENTENCES_AT_ONCE)):
+                features = pretrained.features(some, device)
+                cached[done : done + len(features)] = features
+                done += len(features)

@@ -1,0 +1,271 @@
+"""The page of `hpctl validate`. It holds no report text and no identifier."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from hpctl.config.section import MEAN, POOLED, WHOLE_REPORT
+from hpctl.evaluation.results import Difference, Result
+from hpctl.evaluation.tally import AUTOCODING
+from hpctl.evaluation.validation import FEWEST_CASES, RARE, Coded, Promise, Verdict, overall
+from hpctl.inference.answers import FLAGS
+from hpctl.report.blocks import Block, Cell, Estimate, Page, Section, Table
+
+_F1 = {"micro_f1": "micro F1", "macro_f1": "macro F1"}
+_METRICS = _F1 | dict(zip(AUTOCODING, ("share autocoded", "its accuracy"), strict=True))
+_MOST_LISTED = 10  # labels or confusions of a task
+_RARE_NOTE = f"{RARE} stands for values of your file that under {FEWEST_CASES} cases share."
+
+
+@dataclass(frozen=True, repr=False)
+class Scored:
+    """All rows, or those with one value of a column."""
+
+    coded: Coded
+    results: Sequence[Result]
+    differences: Sequence[Difference]
+    parts: int = 1  # how many values its column has
+
+    @cached_property
+    def promises(self) -> dict[str, Promise]:
+        return self.coded.promises(self.parts)
+
+    def score(self, task: str, metric: str) -> Estimate | None:
+        """The first model's."""
+        found = (each for each in self.results if each[1:4] == (POOLED, task, metric))
+        return next(
+            (Estimate(*each[4:]) for each in found if each.arm == self.results[0].arm), None
+        )
+
+    def tasks_where(self, verdict: Verdict) -> str:
+        names = [name for name, each in self.promises.items() if each.verdict == verdict]
+        return ", ".join("the whole report" if name == WHOLE_REPORT else name for name in names)
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    whole: Scored
+    by: Mapping[str, Mapping[str, Scored]]  # by column and value
+    unit: str
+    trained_on: int  # how many of the reports are the model's training reports
+    notes: Sequence[str]
+    calibrate: str  # the command that would calibrate the model on this file
+
+    @property
+    def verdict(self) -> Verdict:
+        """Training reports flatter a model, so they cannot show that a promise holds."""
+        verdict = overall(self.whole.promises)
+        return "too few cases" if self.trained_on and verdict == "holds" else verdict
+
+    def headline(self) -> str:
+        whole, target = self.whole, self.whole.coded.target
+        if self.verdict == "no promise" or not target:
+            return "This model promises nothing: it autocodes none of these tasks."
+        promise = f"promise of {100 * target:.4g}% accuracy"
+        if self.verdict == "fails":
+            return f"The {promise} fails here, for {whole.tasks_where('fails')}."
+        if self.trained_on:
+            return f"There are too few new cases to say whether the {promise} is kept."
+        if self.verdict == "holds":
+            return f"The {promise} holds here, for {whole.tasks_where('holds')}."
+        unknown = whole.tasks_where("too few cases")
+        if kept := whole.tasks_where("holds"):
+            return (
+                f"The {promise} holds here for {kept}. "
+                f"There are too few cases to say for {unknown}."
+            )
+        return f"There are too few cases to say whether the {promise} is kept here."
+
+    def next_steps(self) -> Iterator[str]:
+        if self.verdict == "fails":
+            yield (
+                "Do not accept this model's autocoded answers for those tasks. Check under Labels "
+                "and confusions that you code as it does. Then set thresholds on your own reports, "
+                f"with `{self.calibrate}`, and validate the new bundle on other cases. If it then "
+                "autocodes too little, train it further with `hpctl ring finetune`."
+            )
+        elif self.trained_on:
+            yield "Run `hpctl validate` again, on cases that the model has not trained on."
+        elif self.verdict == "no promise":
+            yield f"To set thresholds on your own reports, run `{self.calibrate}`."
+        elif self.verdict == "holds":
+            yield "Go on to `hpctl predict`. Validate again when reports or coding rules change."
+        else:
+            fewest = math.ceil(math.log(0.05) / math.log(self.whole.coded.target or 0.5))
+            yield (
+                "Run `hpctl validate` again with more labelled cases. A task needs "
+                f"{fewest:,} autocoded cases if none is wrong, and many more if its accuracy is "
+                f"near the target. Or set thresholds on your own reports, with `{self.calibrate}`."
+            )
+        for column, parts in self.by.items():
+            for value, part in parts.items():
+                if failed := part.tasks_where("fails"):
+                    yield f"Where {column} is {value}, the promise fails for {failed}."
+
+
+def _promise_cells(scored: Scored, task: str) -> list[Cell]:
+    verdict, autocoded, wrong = scored.promises[task]
+    return [verdict, *(scored.score(task, metric) for metric in AUTOCODING), autocoded, wrong]
+
+
+_PROMISE_COLUMNS = ["promise", "share autocoded", "its accuracy", "autocoded", "wrong"]
+
+
+def promise_table(validation: Validation) -> Table:
+    whole = validation.whole
+    note = (
+        f"Of {validation.unit}s with a label, with 95% intervals. The task called {WHOLE_REPORT} "
+        "is all codes at once. A verdict is a one-sided test at 5%, in which a case's reports err "
+        "together."
+    )
+    rows = [[task, *_promise_cells(whole, task)] for task in whole.promises]
+    return Table("Autocoding", ["task", *_PROMISE_COLUMNS], rows, "promise", note)
+
+
+def _score_cells(scored: Scored, task: str) -> list[Cell]:
+    column = scored.coded.columns[task].labelled()
+    error = column.calibration_error() if len(column.true) else None
+    scores = (scored.score(task, metric) for metric in _F1)
+    return [len(column.true), *scores, error, int(column.lacked.sum())]
+
+
+_SCORE_COLUMNS = ["labelled", *_F1.values(), "calibration error", "label lacked"]
+
+
+def score_table(whole: Scored) -> Table:
+    rows = [[task, *_score_cells(whole, task)] for task in whole.coded.tasks]
+    rows.append([MEAN, None, *(whole.score(MEAN, metric) for metric in _F1), None, None])
+    note = (
+        "Of all answers, flagged or not, with 95% intervals. The calibration error is the mean gap "
+        "between confidence and accuracy, in ten bins. A label that the model lacks is an error."
+    )
+    return Table("Scores", ["task", *_SCORE_COLUMNS], rows, "scores", note)
+
+
+def _difference_rows(scored: Scored) -> Iterator[list[Cell]]:
+    gaps = {
+        (each.task, each.metric): Estimate(each.value, each.low, each.high, signed=True)
+        for each in scored.differences
+        if each.registry == POOLED
+    }
+    for task in dict.fromkeys(task for task, _ in gaps):
+        yield [task, *(gaps.get((task, metric)) for metric in _METRICS)]
+
+
+def difference_table(whole: Scored) -> Table:
+    first = whole.differences[0]
+    note = "On the same resamples, over the tasks that both have. Bold leaves out zero."
+    header = ["task", *_METRICS.values()]
+    rows = list(_difference_rows(whole))
+    return Table(f"{first.arm} minus {first.baseline}", header, rows, "differences", note)
+
+
+def _flags(validation: Validation) -> Iterator[Block]:
+    coded = validation.whole.coded
+    counts, total = Counter(coded.flags), len(coded.flags)
+    yield f"{total - counts['']:,} of {total:,} {validation.unit}s are flagged."
+    rows: list[list[Cell]] = [
+        [flag, counts[flag], counts[flag] / total] for flag in FLAGS[1:] if counts[flag]
+    ]
+    if rows:
+        yield Table("Flags by cause", ["cause", f"{validation.unit}s", "share"], rows, "flags")
+    if others := int(coded.not_reportable.sum()):
+        missed = (coded.flags == "not reportable") & ~coded.not_reportable
+        passed = (coded.flags == "") & coded.not_reportable
+        yield (
+            f"Of {others:,} that are labelled not reportable, {passed.sum():,} have no flag. Of "
+            f"the other {total - others:,}, the gate flags {missed.sum():,}."
+        )
+
+
+def _calibration(coded: Coded) -> Table:
+    rows: list[list[Cell]] = [
+        [task, f"{band.least:g}", *band[1:]]
+        for task in coded.tasks
+        for band in coded.columns[task].bands()
+    ]
+    header = ["task", "confidence from", "answers", "mean confidence", "accuracy"]
+    note = "A calibrated model is right about as often as it is confident."
+    return Table("Confidence and accuracy", header, rows, "calibration", note, folded=True)
+
+
+def _confusion_rows(coded: Coded, most: int) -> Iterator[list[Cell]]:
+    return (
+        [task, *each] for task in coded.tasks for each in coded.columns[task].confusions()[:most]
+    )
+
+
+_CONFUSION_COLUMNS = ["task", "true", "answer", "rows", "autocoded"]
+
+
+def _labels(coded: Coded) -> Iterator[Block]:
+    lacked: list[list[Cell]] = [
+        [task, *each]
+        for task in coded.tasks
+        for each in coded.columns[task].lacked_labels()[:_MOST_LISTED]
+    ]
+    header = ["task", "label", "rows"]
+    yield (
+        Table("Commonest labels that the model lacks", header, lacked, "lacked-labels", _RARE_NOTE)
+        if lacked
+        else "The model has every label in the file."
+    )
+    if rows := list(_confusion_rows(coded, _MOST_LISTED)):
+        yield Table("Commonest confusions", _CONFUSION_COLUMNS, rows, "confusions")
+
+
+def _by_column(number: int, column: str, parts: Mapping[str, Scored]) -> Iterator[Block]:
+    def flag_row(part: Scored) -> list[Cell]:
+        counts = Counter(part.coded.flags)
+        return [len(part.coded.flags), *(counts[flag] for flag in causes)]
+
+    causes = [
+        flag for flag in FLAGS[1:] if any(flag in each.coded.flags for each in parts.values())
+    ]
+    tables: dict[str, tuple[list[str], Callable[[Scored], Iterable[list[Cell]]]]] = {
+        "Autocoding": (
+            ["task", *_PROMISE_COLUMNS],
+            lambda part: ([task, *_promise_cells(part, task)] for task in part.coded.promised),
+        ),
+        "Flags": (["rows", *causes], lambda part: [flag_row(part)]),
+        "Scores": (
+            ["task", *_SCORE_COLUMNS],
+            lambda part: ([task, *_score_cells(part, task)] for task in part.coded.tasks),
+        ),
+        "Confusions": (_CONFUSION_COLUMNS, lambda part: _confusion_rows(part.coded, 3)),
+        "Differences": (["task", *_METRICS.values()], _difference_rows),
+    }
+    for kind, (header, rows_of) in tables.items():
+        if rows := [[value, *row] for value, part in parts.items() for row in rows_of(part)]:
+            yield Table(
+                f"{kind} by {column}",
+                [column, *header],
+                rows,
+                f"by-{number}-{kind.lower()}",
+                _RARE_NOTE * (RARE in parts),
+                folded=kind not in ("Autocoding", "Flags"),
+            )
+
+
+def validation_page(validation: Validation, title: str) -> Page:
+    whole = validation.whole
+    sections = [
+        Section("", [*validation.next_steps(), promise_table(validation)]),
+        Section("Scores", [score_table(whole), _calibration(whole.coded)]),
+        *(
+            [Section("Against the other model", [difference_table(whole)])]
+            if whole.differences
+            else []
+        ),
+        Section("Flags", list(_flags(validation))),
+        Section("Labels and confusions", list(_labels(whole.coded))),
+        *(
+            Section(f"By {column}", list(_by_column(number, column, parts)))
+            for number, (column, parts) in enumerate(validation.by.items(), 1)
+        ),
+    ]
+    return Page(title, validation.headline(), " ".join(validation.notes), sections)

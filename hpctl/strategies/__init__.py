@@ -1,1 +1,0 @@
-"""Who trains when and what travels: routes, and their executor."""

@@ -1,0 +1,158 @@
+"""A registry's own file of labelled reports, as `calibrate` and `validate` read it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hpctl.config.data import Data
+from hpctl.data.corpus.codes import canonical_label
+from hpctl.data.corpus.entries import Entry, Request, read_entries
+from hpctl.data.corpus.formats import BadRecord, LeftOut, Record, read_records
+from hpctl.data.corpus.reports import Report, kept_reports, read_reports
+from hpctl.data.corpus.sources import sources_of
+from hpctl.data.corpus.table import column_key
+from hpctl.data.shards.batch import Batch
+from hpctl.data.shards.timelines import CaseTexts
+from hpctl.errors import UserError
+from hpctl.events import say
+from hpctl.inference.base import batches_of, in_batches
+from hpctl.inference.coder import Coder
+from hpctl.inference.sample import Sample
+from hpctl.inference.unchanged import change_check
+
+_REGISTRY = "registry"
+
+
+def _with_registry_column(data: Data) -> Data:
+    """As in `predict`, a column called registry is used unless another is named."""
+    if data.columns.registry or not data.reports:
+        return data
+    request = Request(data.columns, optional=[_REGISTRY], encoding=data.encoding)
+    entries = read_entries(data.reports, data.format, request)
+    first = next((each for each in entries if isinstance(each, Entry)), None)
+    if not (first and first.cells.get(_REGISTRY)):
+        return data
+    columns = data.columns.model_copy(update={"registry": _REGISTRY})
+    return data.model_copy(update={"columns": columns})
+
+
+def _labelled_tasks(data: Data) -> list[str]:
+    """Those that the file has a column for. A histology such as 8140/3 also gives the behavior."""
+    columns = {task: data.derive.get(task, task) for task in data.tasks}
+    wanted = list(columns.values())
+    assert data.reports
+    records = (
+        read_records(data.labels.file, [], optional=wanted, encoding=data.encoding)
+        if data.labels
+        else read_entries(
+            data.reports,
+            data.format,
+            Request(data.columns, optional=wanted, encoding=data.encoding),
+        )
+    )
+    first = next((each for each in records if isinstance(each, Record | Entry)), None)
+    if not first:
+        return data.tasks
+    found = [task for task, name in columns.items() if name in first.cells or task in data.derive]
+    if not found:
+        raise UserError(
+            f"{data.labels.file if data.labels else data.reports} has no column for any of "
+            f"{', '.join(data.tasks)}. Name one with --derive TASK=COLUMN, or add --labels FILE."
+        )
+    if "histology" in map(column_key, found):
+        found += [task for task in data.tasks if column_key(task) in ("behavior", "behaviour")]
+    return [task for task in data.tasks if task in found]
+
+
+@contextmanager
+def unchanged(data: Data) -> Iterator[None]:
+    """The files are read several times, so a change may first show as another error."""
+    files = filter(None, [data.reports, data.labels.file if data.labels else None])
+    checks = list(map(change_check, files))
+    try:
+        yield
+    finally:
+        for check in checks:
+            check()
+
+
+@dataclass(frozen=True, repr=False)
+class Labelled:
+    """All but the text, which is read again when it is needed."""
+
+    data: Data
+    ids: list[str]
+    cases: list[tuple[str, str]]  # each report's registry and case
+    codes: dict[str, list[str]]  # by task
+    account: list[str]  # what the user should be told of the reading
+
+    @classmethod
+    def read(cls, data: Data) -> Labelled:
+        data = _with_registry_column(data).model_copy(update={"tasks": _labelled_tasks(data)})
+        (source,) = sources_of(data)
+        ids, cases, codes = [], [], []
+        changes: Counter[str] = Counter()
+        for report in read_reports(source, data):
+            if isinstance(report, LeftOut):
+                changes[f"records left out: {report.why}"] += 1
+            elif isinstance(report, BadRecord):
+                raise UserError(f"{report.where}: {report.why}")
+            elif isinstance(report, Report) and report.dropped:
+                changes[f"reports dropped: {report.dropped}"] += 1
+            elif isinstance(report, Report):
+                changes.update(report.changes)
+                ids.append(report.id)
+                cases.append((report.registry, report.case))
+                codes.append(list(map(canonical_label, data.tasks, report.labels)))
+        account = [f"Read {len(ids):,} reports of {len(set(cases)):,} cases."]
+        account += [f"{count:,} {what}" for what, count in (+changes).items()]
+        if not any(map(any, codes)):
+            raise UserError(" ".join([f"{data.reports} has no labelled reports.", *account[1:]]))
+        if not data.columns.case and len(set(cases)) == len(ids):
+            account.append(
+                "Warning: each report counts as a case. If a case has several, add --case-column."
+            )
+        by_task = dict(zip(data.tasks, map(list, zip(*codes, strict=True)), strict=True))
+        return cls(data, ids, cases, by_task, account)
+
+    def _reports(self) -> Iterator[Report]:
+        (source,) = sources_of(self.data)
+        return kept_reports(source, self.data)
+
+    @cached_property
+    def _in_cases(self) -> CaseTexts:
+        found = CaseTexts(
+            (each.text, (each.registry, each.case), each.date) for each in self._reports()
+        )
+        for caution in found.cautions():
+            say(f"Warning: {caution}")
+        return found
+
+    def texts(self, coder: Coder) -> Iterator[list[str]]:
+        """In batches, without their patients' identifiers."""
+        if coder.encoder.READS_CASES:
+            return batches_of(self._in_cases)
+        return in_batches(report.text for report in self._reports())
+
+    def sample(self, coder: Coder) -> Sample:
+        def batches() -> Iterator[tuple[slice, Batch]]:
+            done = 0
+            for texts in self.texts(coder):
+                yield slice(done, done + len(texts)), coder.batch(texts)
+                done += len(texts)
+
+        codes = [self.codes.get(task, [""] * len(self.ids)) for task in coder.tasks]
+        return Sample(
+            coder,
+            batches,
+            self.ids,
+            self.cases,
+            np.array(codes, object).T,
+            lambda: (coder.words(texts, coder.batch(texts)) for texts in self.texts(coder)),
+        )

@@ -1,0 +1,91 @@
+"""Opening a study: claiming its folder, preparing its shards, and dealing its ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from hpctl.caches import clear_caches
+from hpctl.config.load import input_paths
+from hpctl.config.schema import Config
+from hpctl.data.shards.local_copies import LocalCopies
+from hpctl.data.shards.prepared import Corpus
+from hpctl.errors import UserError
+from hpctl.events import EventLog
+from hpctl.federation.workers import Workers
+from hpctl.inputs import check_outputs, protecting
+from hpctl.kernels.jit import keeping_threads
+from hpctl.parallel.group import Group
+from hpctl.parallel.layout import Layout
+from hpctl.parallel.watch import watching
+from hpctl.report.curves import Curves
+from hpctl.storage import owner_only
+from hpctl.study.claim import Claim
+from hpctl.study.folder import RunFolder
+from hpctl.study.plan import Plan, digest_files
+from hpctl.study.prepare import prepare, say_account, with_names_of
+
+
+def check_model(config: Config) -> None:
+    is_private = any(config.is_private(arm) and not arm.noise for arm in config.arms)
+    config.spec.check(config.model, len(config.data.tasks), is_private)
+
+
+@contextmanager
+def open_study(
+    config: Config, world: Group, quiet: bool = False
+) -> Iterator[tuple[Plan, Corpus, Workers, RunFolder]]:
+    """Claim the run's folder, and prepare the shards or check those that are there.
+
+    Unless ``quiet``, it gives the account of any reports that it had to read.
+    """
+    folder = RunFolder(config.output)
+    log = EventLog(folder.events, world.rank, Curves(folder.curves).add)
+    claim = Claim(folder.claims)
+    copies = LocalCopies(config.job.stage, folder.root)
+    outcome = "it failed. Its output has the cause."
+
+    def create() -> None:
+        if not claim.is_held:
+            folder.create()
+            claim.take()
+            log.record("opened", ranks=world.size)
+
+    def close() -> None:
+        if claim.is_held:
+            log.record("closed", outcome=outcome)
+        claim.release()
+
+    def on_stall(rank: int, what: str) -> None:
+        log.record("stalled", what, stalled_rank=rank, what=what)
+
+    with (
+        protecting(*(path for _, path in input_paths(config))),
+        owner_only(),
+        keeping_threads(),
+        watching(world, config.job, on_stall) as watch,
+        ExitStack() as leaving,
+    ):
+        leaving.callback(clear_caches)
+        world.from_leader(lambda: check_outputs(*folder.own_paths()))
+        world.each(lambda: check_model(config))
+        leaving.callback(close)
+        world.from_leader(lambda: create() if folder.claims.exists() else None)
+        try:
+            corpus, is_new = prepare(config, folder, world, log, copies, create)
+            if not quiet:
+                world.from_leader(lambda: say_account(folder, in_full=is_new))
+            copies.clear()
+            leaving.callback(copies.clear)
+            files = world.from_leader(lambda: digest_files(config))
+            plan = Plan.of(with_names_of(corpus.registries, config), corpus, folder.features, files)
+            workers = Workers.of(Layout(world, corpus.registries), config, log, watch)
+            yield plan, corpus, workers, folder
+            world.barrier()
+            outcome = "it finished."
+        except UserError as error:
+            outcome = str(error)
+            raise
+        finally:
+            if watch.reason:
+                outcome = f"it was stopped by {watch.reason}. The same command continues it."

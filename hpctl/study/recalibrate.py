@@ -1,0 +1,141 @@
+"""Calibrating a bundle again, on a registry's own labelled reports."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from hpctl.config.data import Data
+from hpctl.config.load import validated
+from hpctl.config.schema import Autocode
+from hpctl.errors import UserError, did_you_mean
+from hpctl.events import say
+from hpctl.inference.calibration import read_calibration, write_calibration
+from hpctl.inference.coder import Coder
+from hpctl.inference.fitting import calibrate
+from hpctl.inference.guards.screen import negative_labels
+from hpctl.inference.guards.stored import Guarding
+from hpctl.inference.guards.wordlists import read_own_lists
+from hpctl.inference.loading import load_predictor
+from hpctl.inference.sample import Sample
+from hpctl.models.bundle import weights_digest
+from hpctl.parallel.group import Group
+from hpctl.parallel.layout import available_cores
+from hpctl.storage import atomic, owner_only
+from hpctl.study.labelled import Labelled, unchanged
+from hpctl.study.training_reports import Overlap, training_overlap
+
+# New reports can repeat a training report's words by chance, but not this share of them.
+_MOST_REPEATED = 0.05
+
+
+def trained_on(overlap: Overlap, reports: int) -> int:
+    """How many of the reports are training reports. Zero if chance explains the matches."""
+    if overlap.same_report or overlap.same_words > _MOST_REPEATED * reports:
+        return max(overlap.same_report, overlap.same_words)
+    return 0
+
+
+def _check_labels(sample: Sample, data: Data) -> None:
+    """No label is quoted, since a wrong column could hold anything."""
+    counts = sample.lacked_labels()
+    if all(lacked == labelled for lacked, labelled in counts.values()):
+        raise UserError(
+            f"The model lacks every label in {data.labels.file if data.labels else data.reports}. "
+            "Check that its columns hold the codes in the bundle's labels.json."
+        )
+    for task, (lacked, labelled) in counts.items():
+        if not labelled:
+            say(f"Warning: {task}: the file has no labels for it, so it will not be autocoded.")
+        elif lacked:
+            say(
+                f"Warning: {task}: {lacked:,} of {labelled:,} reports have a label that the model "
+                "lacks. Each counts as an error."
+            )
+
+
+def _check_held_out(bundle: Path, sample: Sample, data: Data) -> None:
+    overlap = training_overlap(bundle, sample)
+    if overlap is None:
+        say(
+            f"Warning: {bundle} is not beside the shards that it was trained on, so nothing shows "
+            "that these are not its training reports. If any are, the guarantee is void."
+        )
+    elif count := trained_on(overlap, len(sample.ids)):
+        raise UserError(
+            f"{data.reports}: {count:,} of "
+            f"{len(sample.ids):,} reports are the model's training reports, on which it seems "
+            "better than it is. Give only cases that it has not trained on."
+        )
+    elif overlap.same_words or overlap.same_case:
+        say(
+            f"Warning: {overlap.same_words:,} reports have the words of a training report, and "
+            f"{overlap.same_case:,} the id of a training case. If they are of those cases, the "
+            "guarantee is void."
+        )
+
+
+def _earlier_guards(bundle: Path) -> Guarding:
+    with suppress(UserError):  # a damaged calibration is a reason to calibrate
+        calibration = read_calibration(bundle, weights_digest(bundle))
+        if calibration and calibration.guards:
+            return calibration.guards
+    return Guarding()
+
+
+def _check_gate(coder: Coder, settings: Autocode) -> None:
+    if not (gate := settings.reportability):
+        return
+    if gate.task not in coder.tasks:
+        hint = did_you_mean(gate.task, coder.tasks) or f" It has {', '.join(coder.tasks)}."
+        raise UserError(f"--gate: the model has no task '{gate.task}'.{hint}")
+    for label in gate.negative:
+        if not negative_labels(coder.terms.labels[gate.task], gate.task, [label]):
+            raise UserError(f"--gate: {gate.task} has no label '{label}'. See labels.json.")
+
+
+def recalibrate(
+    bundle: Path, out: Path, given: Mapping[str, object], settings: Autocode, factory: str | None
+) -> None:
+    """Write a copy of the bundle. ``given`` is a config's data section, less its tasks.
+
+    The bundle keeps its word lists and its gate, unless the settings give others.
+    """
+    if os.path.lexists(out):
+        raise UserError(f"{out} exists. Choose a new folder for --out.")
+    if Path(os.path.realpath(out)).is_relative_to(os.path.realpath(bundle)):
+        raise UserError(f"{out} is inside the bundle. Choose a folder outside it for --out.")
+    coder = load_predictor(
+        bundle, torch.device("cpu"), available_cores(), factory, calibrated=False
+    )
+    if not isinstance(coder, Coder):
+        raise UserError(f"{bundle} is a tagger. Only a classifier is calibrated.")
+    _check_gate(coder, settings)
+    earlier = _earlier_guards(bundle)
+    terms = read_own_lists(settings.terms) if settings.terms else earlier.terms
+    if earlier.gate and not settings.reportability:
+        settings = settings.model_copy(update={"reportability": earlier.gate.asked})
+    data = validated(Data, {**given, "tasks": coder.tasks}, "hpctl calibrate")
+    with unchanged(data):
+        labelled = Labelled.read(data)
+        for line in labelled.account:
+            say(line)
+        if settings.each_registry and not labelled.data.columns.registry:
+            raise UserError("--each-registry needs each report's registry. Add --registry-column.")
+        sample = labelled.sample(coder)
+        _check_labels(sample, data)
+        _check_held_out(bundle, sample, data)
+        registries = sorted(set(sample.registries())) * settings.each_registry
+        calibration = calibrate({"": sample}, settings, Group(), dict, registries, terms)[""]
+    with owner_only(), atomic(out) as building:
+        shutil.copytree(bundle, building, copy_function=shutil.copyfile)
+        building.chmod(0o700)  # the bundle's own folder may be read-only
+        write_calibration(building, calibration, weights_digest(bundle))
+    guards = calibration.guards.describe() if calibration.guards else ()
+    for line in (*calibration.describe(), *guards, f"Wrote {out}."):
+        say(line)

@@ -1,0 +1,1 @@
+"""The stages of a ring between registries that share only files."""

@@ -1,0 +1,170 @@
+"""A ring's model at one registry: its turns of training there, and its bundle at the end."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from safetensors.torch import load
+
+from hpctl.config.arms import ALONE, name_by_file
+from hpctl.federation.agreement import Agreement, Offer
+from hpctl.federation.files.chain import Replay
+from hpctl.federation.files.hand_off import HandOff, digest_of
+from hpctl.federation.files.offers import RingTerms
+from hpctl.federation.files.turns import FileTurns
+from hpctl.federation.routes import joined_route
+from hpctl.federation.training import Trained
+from hpctl.models.base import Model
+from hpctl.parallel.allreduce import choose_backend
+from hpctl.parallel.weights import Weights, pack_weights
+from hpctl.storage import partial_path, publish
+from hpctl.study.calibrate import calibrate_arm
+from hpctl.study.evaluate import evaluate
+from hpctl.study.membership import attack_model
+from hpctl.study.personalise import personalise
+from hpctl.study.reporting import show_results
+from hpctl.study.ring.member import Member
+from hpctl.study.train import bundle_folder, refuse_failure, store_model, train_arms, training_of
+
+
+class RingModel:
+    """It exists once every registry's lists are in. Every rank makes each call."""
+
+    def __init__(
+        self, member: Member, terms: RingTerms, hand_off: HandOff, optimizer: str | None
+    ) -> None:
+        """``optimizer`` is the digest of the state that this registry's last hop left."""
+        self._member, self._terms = member, terms
+        self._route = member.route_in(terms)
+        self.arm = name_by_file(member.arm.name)
+        self._plan = replace(member.plan, routes={self.arm: self._route})
+        self._layers = self._route.legs[-1].arrives or None  # those that travel
+
+        config, workers = member.plan.config, member.workers
+        public = dict(member.own_lists()) if member.arm.noise else {}
+        self._offers = {
+            name: cast(Offer, {**public, **offer, **hand_off.lists.get(name, {})})
+            for name, offer in terms.offers.items()
+            if name in hand_off.lists or name not in terms.listing
+        }
+        agreement = Agreement(config, workers.layout, member.corpus.shards, self._offers)
+        training = training_of(
+            self._plan, self.arm, agreement, workers, member.folder, member.releases
+        )
+        training = replace(training, finish=partial(refuse_failure, self.arm), traced_at=())
+        self._data = training.data
+        backend = choose_backend(workers.world, config.allreduce, workers.device.type)
+        workers = replace(workers, backend=backend)
+        self.turns = FileTurns(training, workers, member.folder.ring, optimizer)
+        self._standing_audit: dict[str, Any] = {}
+        self.template = self.model({}).state(self._layers)
+
+    def model(self, weights: Weights) -> Model:
+        workers = self._member.workers
+        model = self._data.new_model(self._member.name).to(workers.device)
+        model.use_threads(workers.threads(False))
+        model.adopt(weights)
+        return model
+
+    def take(self, hand_off: HandOff, replay: Replay, link: str, override: bool) -> dict[str, Any]:
+        """Take the next turn, add its weights to the file, and return what the chain records."""
+        turn = replay.turn
+        start = weights_in(hand_off, turn.weights)
+        self._data.keep_to(replay.members)
+        record, weights = self.turns.take(replay, start, link)
+        if turn.action == "validate":
+            return record
+        model = self.model(weights)
+        what = f"turn {len(hand_off.chain) + 1}"
+        world = self._member.workers.world
+        audit = self._standing_audit or world.from_leader(
+            lambda: self._audit(model, self.model(start), what, override)
+        )
+        if self._member.arm.noise:  # no later hop changes what its checks look at
+            self._standing_audit = audit
+        if not self._route.shared_model:
+            self.install(hand_off, Trained(turn.leg, model, record["epochs"], record["loss"]))
+        leaving: dict[str, Weights] = {"weights": model.weights(self._layers)}
+        if turn.action == "train":
+            earlier = weights_in(hand_off, turn.mean)
+            examples = record.get("examples", 0)
+            if mean := replay.progress.mean_after(earlier, leaving["weights"], examples):
+                leaving["mean"] = mean
+        for name, each in leaving.items():
+            packed = pack_weights(each)
+            record[name] = digest_of(packed)
+            hand_off.weights[record[name]] = packed
+        return {**record, "audit": audit}
+
+    def _audit(self, model: Model, before: Model, what: str, override: bool) -> dict[str, Any]:
+        member = self._member
+        auditor, private, own = member.auditor, member.is_private, self._offers[member.name]
+        findings = []
+        if self._route.shared_model:  # otherwise the words and their rows stay here
+            words = model.terms.vocabulary.words[1:]
+            is_fixed = member.arm.vocabulary == "fixed"
+            findings += auditor.words(words, set(words) - set(own["words"]), is_fixed)
+            findings.append(auditor.changed_rows(model, before, private))
+        elif model.word_rows() is None:  # so they cannot be kept back
+            findings.append(auditor.changed_rows(model, before, private))
+        findings.append(auditor.labels(own["labels"], private))
+        if not private:  # under a budget its verdict would leave unpaid, so it runs at the end
+            where = (member.corpus, member.workers, member.folder)
+            findings += attack_model(self._plan, *where, model, [member.name], None).values()
+        return member.release(what, findings, override)
+
+    def install_from(
+        self, hand_off: HandOff, replay: Replay, weights: str | None, arm: str | None = None
+    ) -> None:
+        """Install one of the file's sets of weights, with what the chain says of the best."""
+        leg, schedule = replay.turn.leg, replay.turn.schedule
+        epochs, loss = schedule.best_epochs, schedule.best_loss
+        for entry in hand_off.chain:
+            if entry["action"] == "converge":
+                epochs, loss = entry["epochs"], entry["loss"]
+        leg = replace(leg, blind=leg.blind or math.isinf(loss))  # salvaged before any validation
+        model = self.model(weights_in(hand_off, weights))
+        self.install(hand_off, Trained(leg, model, epochs, loss), arm)
+
+    def install(self, hand_off: HandOff, trained: Trained, arm: str | None = None) -> None:
+        """Write the model's bundle, and calibrate and score it on this registry's reports."""
+        arm = arm or self.arm
+        member = self._member
+        corpus, workers, folder = member.corpus, member.workers, member.folder
+        plan = replace(self._plan, routes={arm: self._route})
+        output = folder.model(arm)
+
+        def write() -> None:
+            if folder.is_current(output, plan.model_digest(arm)):  # by a visit that was cut short
+                return
+            folder.make_way(output)
+            ring = {
+                "hashes": self._terms.hashes,
+                "keys": {name: offer["key"] for name, offer in self._terms.offers.items()},
+                "chain": hand_off.chain,
+            }
+            bundle = bundle_folder(partial_path(output), self._route, member.name)
+            store_model(plan, arm, folder, bundle, trained, ring=ring)
+            publish(output)
+            folder.stamp(output, plan.model_digest(arm))
+
+        workers.world.from_leader(write)
+        if plan.config.study.personalise and self._route.shared_model:
+            alone = {ALONE.name: member.plan.routes[ALONE.name]}
+            agreement = Agreement(plan.config, workers.layout, corpus.shards)
+            train_arms(replace(plan, routes=alone), corpus, agreement, workers, folder)
+            joined = {f"{arm}.own": joined_route(arm, self._route, ALONE.name)}
+            plan = replace(plan, routes=alone | plan.routes | joined)
+            personalise(plan, workers, folder, *joined)
+        for each in plan.routes:
+            calibrate_arm(plan, corpus, workers, folder, each)
+        if corpus.census[member.name]["kept"]["test"]:
+            evaluate(plan, corpus, workers, folder)
+            show_results(plan, corpus, workers, folder, with_page=True)
+
+
+def weights_in(hand_off: HandOff, digest: str | None) -> Weights:
+    return load(hand_off.weights[digest]) if digest else {}

@@ -1,0 +1,41 @@
+# For real registries: a model that may leave, with a proof, joined with each registry's own.
+# Name your files and columns below, then: hpctl run private.yaml
+# Input paths are relative to this file.
+
+output: runs/private          # relative to the working directory; it will hold patient data
+seed: 0
+
+data:
+  reports: reports.csv        # CSV, xlsx, Parquet, JSON Lines, NAACCR XML, HL7, ...
+  columns:
+    id: report_id
+    case: case_id             # the budget is for a case, with all of its reports
+    text: text
+    registry: registry
+  tasks: [site, subsite, laterality, behavior, histology, grade]
+  identifiers: [patient_name, record_number]   # blanked in each patient's own reports; [] if none
+  # For each task, a public table with a code and its name on each row. ICD-O-3 is published by the
+  # WHO's IARC. NAACCR and SEER offer its tables, and the codes of the other items. Save them as CSV.
+  code_lists:
+    site: codes/topography.csv
+    subsite: codes/topography.csv
+    laterality: codes/laterality.csv
+    behavior: codes/behavior.csv
+    histology: codes/histology.csv
+    grade: codes/grade.csv
+
+vocabulary:
+  public: public_words.txt    # from public text: hpctl words TEXT... codes --out public_words.txt
+
+train:
+  recipe: tuned               # for each registry's own model, which stays at home and has no noise
+  privacy:
+    epsilon: 8                # each run spends this again
+
+ledger:
+  # folder: ledger            # keep one for each registry's cases, for as long as you keep those
+  # limit: 16                 # the most epsilon that they may ever spend
+
+study:
+  arms: [private-ring]        # private-sum is more accurate, for three registries or more
+  personalise: true

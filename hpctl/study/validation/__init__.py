@@ -1,0 +1,1 @@
+"""Scoring a bundle on any labelled file, against what its thresholds promise."""

@@ -1,0 +1,122 @@
+"""Finding the spans of a report, by giving each token of a sentence an IOB2 tag."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hpctl.config.data import Data
+from hpctl.data.corpus.reports import Report
+from hpctl.data.corpus.spellings import LabelOffer
+from hpctl.data.shards.batch import NO_LABEL, SentenceBatch
+from hpctl.data.shards.reader import RegistryShards
+from hpctl.data.text.tags import spans_of
+from hpctl.data.variables import read_value, report_values, weak_spans
+from hpctl.kernels.crf import best_tags, negative_log_likelihood
+from hpctl.models.base import SPAN_TYPES, TaggingModel
+from hpctl.tasks.base import Scores, Task, f1_scores
+
+
+def _loss(model: TaggingModel, emissions: Tensor, batch: SentenceBatch) -> Tensor:
+    tags = model.tensor(batch.labels)
+    moves = model.moves()
+    if moves is None:
+        return functional.cross_entropy(emissions, tags, reduction="sum")
+    offsets = model.tensor(batch.offsets)
+    return negative_log_likelihood(emissions, moves, tags, offsets, fast=model.kernel == "numba")
+
+
+def _decode(model: TaggingModel, emissions: Tensor, batch: SentenceBatch) -> list[str]:
+    moves = model.moves()
+    if moves is None:
+        found = emissions.argmax(dim=1).tolist()
+    else:
+        found = best_tags(emissions, moves, torch.from_numpy(batch.offsets)).tolist()
+    return [model.tags[tag] for tag in found]
+
+
+class Tagging(Task):
+    def prepare(self, model: TaggingModel, batch: SentenceBatch) -> SentenceBatch:
+        return batch
+
+    def loss(self, model: TaggingModel, prepared: SentenceBatch) -> Tensor:
+        return _loss(model, model(prepared), prepared)
+
+    @torch.no_grad()
+    def decode(self, model: TaggingModel, batch: SentenceBatch) -> list[str]:
+        """Each token's tag."""
+        return _decode(model, model(batch), batch)
+
+    def validation_sums(self, model: TaggingModel, batch: SentenceBatch) -> list[float]:
+        """The loss, each type's hits, its true and found spans, and each lacked type's spans."""
+        assert batch.labels is not None
+        emissions = model(batch)
+        tokens = list(pairwise(range(len(emissions) + 1)))
+        true, predicted = (
+            {
+                span
+                for first, last in pairwise(batch.offsets.tolist())
+                for span in spans_of(tokens[first:last], tags[first:last])
+            }
+            for tags in (
+                [model.tags[tag] for tag in batch.labels.tolist()],
+                _decode(model, emissions, batch),
+            )
+        )
+        hits = Counter(span.type for span in true & predicted)
+        involved = Counter(span.type for span in [*true, *predicted])
+        types = sorted({tag[2:] for tag in model.tags})
+        counts = [each[name] for each in (hits, involved) for name in types]
+        if batch.lacked is not None:
+            lacked = batch.lacked[batch.lacked != NO_LABEL]
+            counts += np.bincount(lacked, minlength=batch.lacked_count).tolist()
+        return [_loss(model, emissions, batch).item(), *counts]
+
+    def validation_scores(
+        self, model: TaggingModel, sums: Sequence[float], examples: int
+    ) -> Scores:
+        """The loss is one minus span F1, since the likelihood turns worse long before spans do.
+
+        A little of the likelihood shows progress while no span is right yet.
+        A span of a type that the model lacks is an error in the scores, and has no loss.
+        """
+        types = len({tag[2:] for tag in model.tags})
+        hits, involved = np.split(np.array(sums[1:]), [types])
+        loss = 1 - f1_scores(hits, involved[:types])[0] + 1e-3 * sums[0] / examples
+        micro, macro = f1_scores(np.pad(hits, (0, len(involved) - types)), involved)
+        return Scores(loss=loss, micro_f1=micro, macro_f1=macro)
+
+    def training_labels(self, data: Data, shards: RegistryShards) -> LabelOffer:
+        types = sorted(self.label_cases(data, shards)[SPAN_TYPES])
+        return {SPAN_TYPES: {name: name for name in types}}
+
+    def label_cases(self, data: Data, shards: RegistryShards) -> dict[str, Counter[str]]:
+        pairs: set[tuple[str, str]] = set()
+        for shard in shards.shards:
+            types_of = shard.sequences("span_types")
+            names, cases = shard["span_types_names"], shard["cases"]
+            for report in shard.reports_in("train"):
+                pairs.update((cases[report], kind) for kind in names[types_of(report)])
+        return {SPAN_TYPES: Counter(kind for _, kind in pairs)}
+
+    def no_labels(self, column: str) -> str:
+        return "No training report has a span. Check the annotations, or data.weak_labels."
+
+    def shower(self, data: Data) -> Callable[[Report], dict[str, object]]:
+        def show(report: Report) -> dict[str, object]:
+            cells = dict(zip(data.label_names, report.labels, strict=True))
+            spans = weak_spans(report.text, cells)[0] if report.spans is None else report.spans
+            values = report_values(report.text, spans)
+            return {
+                "labels": {name: read_value(name, cell) for name, cell in cells.items()},
+                "spans": spans,
+                "values": {name: value or None for name, value in values.items()},
+            }
+
+        return show

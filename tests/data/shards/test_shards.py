@@ -1,0 +1,61 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from hpctl.config.load import load_config
+from hpctl.data.corpus.reports import read_reports
+from hpctl.data.corpus.sources import sources_of
+from hpctl.data.shards.examples import ReportExamples, Reports
+from hpctl.data.shards.reader import RegistryShards, write_index
+from hpctl.data.shards.writer import Encoded, RegistryWriter
+from hpctl.data.text.tokens import tokenise
+from hpctl.data.text.vocabulary import Vocabulary
+
+
+@pytest.mark.parametrize("count, members", [(1, 1), (13, 3)])
+def test_shards_give_back_the_reports_however_they_are_cut(config, tmp_path, count, members):
+    data = load_config(config).data
+    reports, digests = list(read_reports(sources_of(data)[0], data)), {}
+    for member in range(members):
+        writer = RegistryWriter(
+            tmp_path,
+            lambda report: Encoded({"tokens": tokenise(report.text)}),
+            count,
+            member,
+            members,
+        )
+        for report in reports:
+            writer.add(report)
+        digests |= writer.finish()
+    write_index(tmp_path, digests)
+    shards = RegistryShards.open(tmp_path)
+
+    training = [report for report in reports if report.split == "train"]
+    by_case = {(word, report.case) for report in training for word in tokenise(report.text)}
+    assert shards.per_word("cases") == Counter(word for word, _ in by_case)
+    assert shards.per_word("reports") == Counter(w for r in training for w in set(tokenise(r.text)))
+    assert sum(len(shard["tokens"]) for shard in shards.shards) == sum(
+        len(tokenise(r.text)) for r in reports
+    )
+
+    vocabulary, grades = Vocabulary(word for word, _ in by_case), ["1", "2"]
+    examples = ReportExamples(
+        Reports([shards], "train"), vocabulary, {"site": [], "histology": [], "grade": grades}, 70
+    )
+    batch = examples.batch(np.arange(len(examples)))
+    assert examples.reports.column("ids").tolist() == [report.id for report in training]
+    for report, tokens, labels in zip(
+        training, np.split(batch.tokens, batch.offsets[1:-1]), batch.labels, strict=True
+    ):
+        assert [vocabulary.words[token] for token in tokens] == tokenise(report.text)[:70]
+        assert labels.tolist() == [-1, -1, {"1": 0, "2": 1}.get(report.labels[2], -1)]
+
+    cases, smaller = {report.case for report in training}, set()
+    for percent in (20, 60):
+        part = shards.with_percent(percent, seed=0)
+        kept = set(Reports([part], "train").column("cases"))
+        assert len(kept) == -(-len(cases) * percent // 100) and smaller < kept
+        assert part.per_word("cases") == Counter(word for word, case in by_case if case in kept)
+        assert len(Reports([part], "test")) == len(Reports([shards], "test"))
+        smaller = kept

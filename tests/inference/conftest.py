@@ -1,0 +1,51 @@
+import pytest
+
+import hpctl
+from hpctl.config.data import SplitShares
+from hpctl.data.corpus.splits import deal_split
+from hpctl.data.synth import generate_reports
+from tests.ranks import write_csv
+
+TARGET = 0.9
+
+
+@pytest.fixture(scope="session")
+def coded(config, tmp_path_factory):
+    """A ring model with enough reports to autocode some, and its corpus. The south omits dots."""
+    folder = tmp_path_factory.mktemp("coded")
+    rows = [
+        {**row, "subsite": row["subsite"].replace(".", "")} if row["registry"] == "south" else row
+        for row in generate_reports(3000, words=60)
+    ]
+    overrides = {
+        "output": folder / "run",
+        "data.reports": write_csv(folder / "reports.csv", rows),
+        "data.tasks": ["site", "subsite", "histology"],
+        "data.split": {"val": 0.3, "test": 0.2},
+        "model": {"embedding_dim": 32, "filters": 48},
+        "train.max_epochs": 7,
+        "study.arms": ["cyclic-corpus"],
+        "autocode.target": TARGET,
+    }
+    return hpctl.run(config, overrides=overrides), rows
+
+
+@pytest.fixture(scope="session")
+def bundle(coded):
+    return coded[0] / "models" / "cyclic-corpus"
+
+
+def split_of(rows, split):
+    return [
+        row for row in rows if deal_split(row["case_id"], SplitShares(val=0.3, test=0.2)) == split
+    ]
+
+
+@pytest.fixture(scope="session")
+def model(bundle):
+    return hpctl.load_model(bundle)
+
+
+@pytest.fixture(scope="session")
+def new(coded):
+    return split_of(coded[1], "test")

@@ -1,0 +1,145 @@
+"""All that the release stored opens, goes on and predicts."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from tests.ranks import events_of, read_csv
+
+STUDIES = ["paper", "tuned", "tagger", "transfer", "private", "options", "fine-tuned"]
+PAUSES = [
+    ("tuned", "single"),
+    ("tuned", "cyclic-public"),
+    ("tuned", "fedavg"),
+    ("paper", "drop-embeddings"),
+    ("tagger", "cyclic-corpus"),
+]
+KEPT = ["models", "shards", "features", "predictions", "autocode", "truth", "results.csv"]
+
+
+def contents(folder, names):
+    paths = [path for name in names for path in (folder / name, *(folder / name).rglob("*"))]
+    return {path: path.read_bytes() for path in paths if path.is_file()}
+
+
+def assert_same_models(ours, theirs):
+    """To rounding, since another processor may add in another order."""
+    paths = sorted(path.relative_to(theirs) for path in theirs.glob("**/weights.safetensors"))
+    assert paths
+    for path in paths:
+        found, expected = load_file(ours / path), load_file(theirs / path)
+        assert found.keys() == expected.keys()
+        for name in expected:
+            np.testing.assert_allclose(found[name], expected[name], atol=2e-4, err_msg=name)
+
+
+def steps_in(run, arm):
+    return sum(event["steps"] for event in events_of(run, "hop") if event["arm"] == arm)
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_finished_run_is_neither_trained_again_nor_replaced(released, cli, study):
+    run = Path("runs", study)
+    before, hops = contents(run, KEPT), events_of(run, "hop")
+    done = cli("run", f"{study}.yaml")
+    assert done.status == 0, done.err
+    assert contents(run, KEPT) == before
+    assert events_of(run, "hop") == hops
+    assert not (run / "superseded").exists()
+    assert cli("status", run).status == 0
+
+
+def test_a_finished_run_is_scored_and_reported_again_from_its_shards_and_models(released, cli):
+    run = Path("runs/tuned")
+    expected = read_csv(run / "predictions/cyclic-public.csv")
+    for path in (run / "predictions/cyclic-public.csv", run / "results.csv", run / "report.html"):
+        path.unlink()
+    assert cli("run", "tuned.yaml").status == 0
+    assert_same_rows(read_csv(run / "predictions/cyclic-public.csv"), expected)
+    assert (run / "results.csv").exists() and (run / "report.html").exists()
+
+
+@pytest.mark.parametrize(("study", "arm"), PAUSES)
+def test_a_paused_run_goes_on_from_its_checkpoint(released, cli, study, arm):
+    run, whole = Path(f"runs/{study}-{arm}-paused"), Path("runs", study)
+    assert 0 < steps_in(run, arm) < steps_in(whole, arm)
+    done = cli("train", f"{study}.yaml", "--set", f"output={run}", "--set", f"study.arms=[{arm}]")
+    assert done.status == 0, done.err
+    assert steps_in(run, arm) == steps_in(whole, arm)
+    assert_same_models(run / "models" / arm, whole / "models" / arm)
+
+
+def test_a_search_is_extended(released, cli):
+    board = Path("runs/search/search/leaderboard.csv")
+    before = read_csv(board)
+    done = cli("search", "search.yaml", "--set", "search.trials=3")
+    assert done.status == 0, done.err
+    after = read_csv(board)
+    assert len(after) == 3 and all(row in after for row in before)
+
+
+@pytest.mark.parametrize("name", ["offered", "cycling", "converging", "tagging"])
+def test_a_ring_is_finished(released, cli, name):
+    ring = released["rings"][name]
+    configs, at, bundle = ring["configs"], ring["at"], ring["bundle"]
+    for config in configs.values() if ring["offers"] else ():
+        assert cli("ring", "agree", config, *ring["offers"]).status == 0
+    while at != "final":
+        done = cli("ring", "hop", configs[at], *filter(None, [bundle]), "--override-audit")
+        assert done.status == 0, done.err
+        last, bundle = at, max(Path(f"runs/{name}-{at}/outbox").glob("*.hpctl"))
+        at = bundle.stem.split("-")[-1]
+    for other in configs.keys() - {last}:
+        assert cli("ring", "hop", configs[other], bundle).status == 0
+    for registry in configs:
+        model = Path(f"runs/{name}-{registry}/models", ring["model"])
+        assert_same_models(model, Path("answers", name))
+
+
+def test_a_released_offer_agrees_with_a_new_one(released, cli):
+    ring = released["rings"]["offered"]
+    new = ["--set", "output=runs/new"]
+    assert cli("ring", "offer", ring["configs"]["south"], *new, "--override-audit").status == 0
+    offers = [ring["offers"][0], "runs/new/outbox/offer-south.json"]
+    assert cli("ring", "agree", ring["configs"]["south"], *offers, *new).status == 0
+    assert cli("ring", "agree", ring["configs"]["north"], *offers).status == 0
+
+
+def assert_same_rows(found, expected):
+    """In the released columns. Later ones may follow."""
+    assert expected
+    assert list(found[0])[: len(expected[0])] == list(expected[0])
+    for ours, theirs in zip(found, expected, strict=True):
+        for column, cell in theirs.items():
+            if "confidence" in column and cell:
+                assert float(ours[column]) == pytest.approx(float(cell), abs=1e-4)
+            else:
+                assert ours[column] == cell, column
+
+
+@pytest.mark.parametrize("name", ["paper", "tuned", "cases", "spans", "values"])
+def test_a_bundle_gives_the_same_answers(released, cli, name):
+    done = cli("predict", *released["answers"][f"{name}.csv"], "--out", "ours.csv")
+    assert done.status == 0, done.err
+    assert_same_rows(read_csv("ours.csv"), read_csv(f"answers/{name}.csv"))
+
+
+def test_a_bundle_is_audited_calibrated_and_fine_tuned(released, cli):
+    model = "runs/paper/models/cyclic-public"
+    assert cli("audit", model, "paper.yaml", "--out", "audit.html").status in (0, 1)
+    assert Path("audit.html").exists()
+    assert cli("calibrate", model, "new.csv", "--out", "ours", "--target", 0.3).status == 0
+    assert_same_models(Path("ours"), Path(model))
+    tuning = ["--set", "output=runs/new", "--set", "train.max_epochs=1"]
+    assert cli("ring", "finetune", "offered-north.yaml", model, *tuning).status == 0
+    assert Path("runs/new/models/acyclic-public/manifest.json").exists()
+
+
+def test_a_run_says_that_earlier_readers_prepared_it(released, cli):
+    assert "An earlier hpctl read the reports" in cli("prepare", "tuned.yaml").err
+    shutil.rmtree("runs/tuned/shards")
+    assert "An earlier hpctl read the reports" in cli("prepare", "tuned.yaml").err
+    assert "An earlier hpctl" not in cli("prepare", "tuned.yaml", "--set", "output=new").err
