@@ -6,7 +6,6 @@ import os
 import re
 import signal
 import sys
-import threading
 import time
 import traceback
 import warnings
@@ -19,12 +18,7 @@ from hpctl.errors import Stopped, UserError, explaining_lack_of_room
 from hpctl.events import say
 from hpctl.parallel.group import Group, SharedError, wait_until
 from hpctl.parallel.launchers import OPEN_MPI, Launcher, find_launcher
-
-STOP_SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
-
-
-class _Signalled(BaseException):
-    """Not an `Exception`, which an import on its way up might swallow."""
+from hpctl.parallel.signals import STOP_SIGNALS, Interrupt, handling_stop_signals, in_main_thread
 
 
 def under_launcher() -> bool:
@@ -129,19 +123,14 @@ def _stopping_on_signals() -> Iterator[None]:
     """For where no study is watching for them. A rank that a signal kills looks like a crash."""
 
     def stop(number: int, _: object) -> None:
-        for each in numbers:
-            signal.signal(each, signal.SIG_IGN)
-        before.clear()  # the job is ending
-        raise _Signalled(signal.Signals(number).name)
+        for each in STOP_SIGNALS:
+            signal.signal(each, signal.SIG_IGN)  # the job is ending
+        raise Interrupt(signal.Signals(number).name)
 
-    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, stop) for number in numbers}
-    try:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
+    with handling_stop_signals(stop):
+        if in_main_thread():
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 @contextmanager
@@ -167,7 +156,7 @@ def job() -> Iterator[Group]:
         _abort(world, notices, str(stop), stop.status)
     except UserError as error:
         _abort(world, notices, f"error: {error}", error.status)
-    except _Signalled as name:
+    except Interrupt as name:
         leave_stop_mark()
         _abort(world, notices, f"Stopped by {name}. Run the same command again.", Stopped.status)
     except BaseException:

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from hpctl.errors import Stopped, UserError
 from hpctl.events import TERMINAL_VARIABLE, say
-from hpctl.parallel.job import STOP_SIGNALS
+from hpctl.parallel.signals import STOP_SIGNALS
 
 # Local ranks may outnumber cores, so those that wait must yield.
 _SHARING_CORES = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "OMPI_MCA_mpi_yield_when_idle": "1"}

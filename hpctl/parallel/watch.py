@@ -16,9 +16,9 @@ from hpctl.events import say
 from hpctl.parallel.channel import Channel, open_channel
 from hpctl.parallel.group import Group, SharedError
 from hpctl.parallel.job import leave_stop_mark
+from hpctl.parallel.signals import Interrupt, handling_stop_signals, in_main_thread
 from hpctl.parallel.stalls import Stalls
 
-_SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
 _AGAIN = "Run the same command again to continue."
 
 # Told the rank that has stalled, and a sentence about it.
@@ -27,10 +27,6 @@ OnStall = Callable[[int, str], None]
 
 class SharedStop(SharedError, Stopped):
     pass
-
-
-class _Interrupt(BaseException):
-    """Not an `Exception`, so that nothing on its way up takes it for a failure of its own."""
 
 
 def _deadline(settings: Job) -> float:
@@ -58,14 +54,14 @@ class Watch:
         self._saving, self._asked_at = False, 0.0
         self._worker = threading.get_ident()
         self._ended = threading.Event()
-        self._handles_signals = threading.current_thread() is threading.main_thread()
+        self._handles_signals = in_main_thread()
 
     def _on_signal(self, number: int, _: object) -> None:
         again = number == signal.SIGINT and self.reason and time.time() > self._asked_at + 2
         self._ask(signal.Signals(number).name)
         if again or not self._saving:
             self._saving = True  # once is enough
-            raise _Interrupt
+            raise Interrupt(self.reason)
 
     def _ask(self, reason: str) -> None:
         if not self.reason:
@@ -86,7 +82,7 @@ class Watch:
             raise SharedStop(f"Stopped by {reason}, with the work so far saved. {_AGAIN}")
         self._saving = False
         if self.reason:
-            raise _Interrupt
+            raise Interrupt(self.reason)
 
     def _stalled(self, rank: int, how: str) -> None:
         minutes = self._settings.stall_minutes
@@ -118,22 +114,20 @@ class Watch:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        numbers = _SIGNALS if self._handles_signals else ()
-        before = {number: signal.signal(number, self._on_signal) for number in numbers}
         thread = threading.Thread(target=self._keep_watch, daemon=True)
         try:
-            thread.start()
-            yield
-        except _Interrupt:
+            with handling_stop_signals(self._on_signal):
+                try:
+                    thread.start()
+                    yield
+                finally:
+                    self._saving = True
+                    self._ended.set()
+                    self._channel.send(self._world.rank, None)
+                    thread.join()
+        except Interrupt as reason:
             leave_stop_mark()
-            raise Stopped(f"Stopped by {self.reason}. Finished work is kept. {_AGAIN}") from None
-        finally:
-            self._saving = True
-            self._ended.set()
-            self._channel.send(self._world.rank, None)
-            thread.join()
-            for number, handler in before.items():
-                signal.signal(number, handler)
+            raise Stopped(f"Stopped by {reason}. Finished work is kept. {_AGAIN}") from None
 
 
 @contextmanager

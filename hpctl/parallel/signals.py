@@ -1,0 +1,66 @@
+"""Handling the signals that ask a job to stop."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+STOP_SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
+_LEAVING_A_FINALISER_S = 0.05
+
+
+class Interrupt(BaseException):
+    """What a handler raises, with the reason for stopping.
+
+    Not an `Exception`, so that nothing on its way up takes it for a failure of its own.
+    """
+
+
+def in_main_thread() -> bool:
+    """Whether this thread can handle signals."""
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextmanager
+def handling_stop_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Give the stop signals to ``handler``. Those that it sets to be ignored stay so afterwards.
+
+    A signal can land in a finaliser, whose exceptions Python drops. The handler's `Interrupt` is
+    then raised again a moment later.
+    """
+    if not in_main_thread():
+        yield
+        return
+    report_dropped = sys.unraisablehook
+    timers: list[threading.Timer] = []
+
+    def on_dropped(dropped: sys.UnraisableHookArgs) -> None:
+        interrupt = dropped.exc_value
+        if not isinstance(interrupt, Interrupt):
+            report_dropped(dropped)
+            return
+
+        def raise_again(*_: object) -> None:
+            signal.signal(signal.SIGUSR1, usual)
+            raise interrupt
+
+        usual = signal.signal(signal.SIGUSR1, raise_again)
+        target = (threading.get_ident(), signal.SIGUSR1)
+        timers.append(threading.Timer(_LEAVING_A_FINALISER_S, signal.pthread_kill, target))
+        timers[-1].start()
+
+    before = {number: signal.signal(number, handler) for number in STOP_SIGNALS}
+    try:
+        sys.unraisablehook = on_dropped
+        yield
+    finally:
+        sys.unraisablehook = report_dropped
+        for timer in timers:
+            timer.cancel()
+            timer.join()
+        for number, earlier in before.items():
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, earlier)

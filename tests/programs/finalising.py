@@ -1,0 +1,12 @@
+"""A job whose rank 1 gets a stop signal inside a finaliser."""
+
+import signal
+import time
+import weakref
+
+from hpctl.parallel.job import job
+
+with job() as world:
+    if world.rank == 1:
+        weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)
+    time.sleep(30)  # the work, which the stop cuts short
