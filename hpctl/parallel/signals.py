@@ -7,9 +7,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 STOP_SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
-_LEAVING_A_FINALISER_S = 0.05
 
 
 class Interrupt(BaseException):
@@ -29,13 +29,12 @@ def handling_stop_signals(handler: Callable[[int, object], None]) -> Iterator[No
     """Give the stop signals to ``handler``. Those that it sets to be ignored stay so afterwards.
 
     A signal can land in a finaliser, whose exceptions Python drops. The handler's `Interrupt` is
-    then raised again a moment later.
+    then raised again at the next place where a signal could have landed.
     """
     if not in_main_thread():
         yield
         return
     report_dropped = sys.unraisablehook
-    timers: list[threading.Timer] = []
 
     def on_dropped(dropped: sys.UnraisableHookArgs) -> None:
         interrupt = dropped.exc_value
@@ -43,14 +42,11 @@ def handling_stop_signals(handler: Callable[[int, object], None]) -> Iterator[No
             report_dropped(dropped)
             return
 
-        def raise_again(*_: object) -> None:
-            signal.signal(signal.SIGUSR1, usual)
-            raise interrupt
+        def raise_again(frame: FrameType, event: str, _: object) -> None:
+            if event in ("call", "c_return") and frame.f_code is not on_dropped.__code__:
+                raise interrupt
 
-        usual = signal.signal(signal.SIGUSR1, raise_again)
-        target = (threading.get_ident(), signal.SIGUSR1)
-        timers.append(threading.Timer(_LEAVING_A_FINALISER_S, signal.pthread_kill, target))
-        timers[-1].start()
+        sys.setprofile(raise_again)  # Python removes it once it has raised
 
     before = {number: signal.signal(number, handler) for number in STOP_SIGNALS}
     try:
@@ -58,9 +54,6 @@ def handling_stop_signals(handler: Callable[[int, object], None]) -> Iterator[No
         yield
     finally:
         sys.unraisablehook = report_dropped
-        for timer in timers:
-            timer.cancel()
-            timer.join()
         for number, earlier in before.items():
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, earlier)

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import time
 import weakref
 
 import pytest
@@ -21,7 +20,8 @@ def in_a_finaliser(act, *arguments):
 
 
 def handlers():
-    return [sys.unraisablehook, *(signal.getsignal(signal.Signals[name]) for name in NAMES)]
+    on_signals = [signal.getsignal(signal.Signals[name]) for name in NAMES]
+    return [sys.unraisablehook, sys.getprofile(), *on_signals]
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_a_study_stops(dropped, name):
     before = handlers()
     with pytest.raises(Stopped, match=f"Stopped by {name}"), watching(Group(), Job(), print):
         in_a_finaliser(signal.raise_signal, signal.Signals[name])
-        time.sleep(30)  # the work, which the stop cuts short
+        pytest.fail("The work went on.")
     assert not dropped and handlers() == before
 
 

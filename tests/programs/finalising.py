@@ -1,7 +1,6 @@
 """A job whose rank 1 gets a stop signal inside a finaliser."""
 
 import signal
-import time
 import weakref
 
 from hpctl.parallel.job import job
@@ -9,4 +8,4 @@ from hpctl.parallel.job import job
 with job() as world:
     if world.rank == 1:
         weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)
-    time.sleep(30)  # the work, which the stop cuts short
+    world.barrier()
