@@ -43,12 +43,15 @@ def check_turns(
 
 
 def check_lists(member: Member, path: Path, hand_off: HandOff) -> None:
-    def fit(lists: dict[str, Any]) -> bool:
-        if member.arm.noise:
-            return is_tally(lists.get("tally"), cast(PrivateData, member.own_data()).tally_size())
-        return is_lists(lists) and list(lists["labels"]) == list(member.own_lists()["labels"])
-
-    if not all(map(fit, hand_off.lists.values())):
+    if not (given := hand_off.lists.values()):
+        return
+    if member.arm.noise:
+        size = cast(PrivateData, member.own_data()).tally_size()
+        fit = all(is_tally(lists.get("tally"), size) for lists in given)
+    else:
+        tasks = list(member.own_lists()["labels"])
+        fit = all(is_lists(lists) and list(lists["labels"]) == tasks for lists in given)
+    if not fit:
         raise Refused(path, "foreign", "a registry's lists do not fit this ring.")
 
 

@@ -27,6 +27,7 @@ from hpctl.federation.files.sealing import Label
 from hpctl.federation.routes import Route, route_of
 from hpctl.federation.workers import Workers
 from hpctl.parallel.group import Group, SharedError
+from hpctl.parallel.layout import Layout
 from hpctl.privacy.auditor import Auditor
 from hpctl.privacy.findings import Audit, Finding
 from hpctl.privacy.ledger import Ledger
@@ -81,7 +82,8 @@ class Member:
 
     @cached_property
     def _agreement(self) -> Agreement:
-        return Agreement(self.plan.config, self.workers.layout, self.corpus.shards)
+        """On this rank alone, since the leader asks without the others."""
+        return Agreement(self.plan.config, Layout(Group(), [self.name]), self.corpus.shards)
 
     def own_lists(self) -> Offer:
         return self._agreement.for_arm(self.arm).offer(self.arm.vocabulary, self.name)

@@ -70,7 +70,7 @@ class Visits:
         self._world.each(lambda: check_turns(self.member, path, hand_off, replay, self._state))
         model = self._model  # a file that is refused must not decide the words and labels
         if not model:
-            self._world.each(lambda: check_lists(self.member, path, hand_off))
+            self._world.from_leader(lambda: check_lists(self.member, path, hand_off))
         if hand_off.weights:
             model = model or self._new_model(hand_off)
             template = model.template

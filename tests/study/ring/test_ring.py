@@ -355,6 +355,28 @@ def test_a_registry_may_take_its_hop_on_several_ranks(begun, tmp_path):
     assert folders.do("west", "hop", max(twin.glob("outbox/*.hpctl")))[1] == "east"
 
 
+@pytest.mark.parametrize("arm", ["cyclic-public", "private-sum"])
+def test_a_registry_may_join_on_several_ranks(ring, config, private_config, arm):
+    folders = ring(arm, study=private_config if arm == "private-sum" else config)
+
+    def north(command, *arguments):
+        job = hpctl_command("ring", command, folders.root / "north/study.yaml", *arguments, "-n", 2)
+        assert job.returncode == 0, job.stderr
+        return job.stdout
+
+    assert north("offer").count("Send ") == 1
+    others = [name for name in folders.names if name != "north"]
+    offers = [folders.do(name, "offer")[0] for name in others]
+    offers += folders.root.glob("north/run/outbox/offer-*.json")
+    for name in others:
+        folders.do(name, "agree", *offers)
+    assert folders.home("east").terms().fingerprint in north("agree", *offers)
+    first, addressee = folders.do("east", "hop")
+    assert addressee == "north" and north("hop", first).count("Send ") == 1
+    assert [entry["action"] for entry in folders.chain("north")] == ["list", "list"]
+    assert folders.do("south", "hop", *folders.root.glob("north/run/outbox/*.hpctl"))[1] == "west"
+
+
 def test_mistakes_before_the_first_hop(ring, tmp_path):
     folders = ring()
     assert "ring offer" in folders.attempt("east", "hop").err
