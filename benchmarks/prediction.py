@@ -14,10 +14,8 @@ from benchmarks.outcome import Outcome
 from benchmarks.plots import Bars
 from benchmarks.timing import rates
 from hpctl.data.shards.batch import Batch
-from hpctl.inference.coder import Coder
 from hpctl.inference.guards.screen import RULES, Screen, Signs
 from hpctl.inference.loading import load_predictor
-from hpctl.models.bundle import load_bundle
 
 
 def _no_signs(_: Screen, batch: Batch, __: object) -> Signs:
@@ -32,14 +30,14 @@ def prediction(bench: Bench) -> Outcome:
     """
     texts, bundle = bench.texts(), bench.bundle()
     coder = load_predictor(bundle, bench.device, bench.threads)
-    dense = dense_like(load_bundle(bundle).to(bench.device)).eval()
+    dense = dense_like(bench.new_model()).eval()
 
     def ours() -> float:
         return len(hpctl.load_model(bundle, device=str(bench.device)).predict(texts))
 
     def unguarded() -> float:
         model = hpctl.load_model(bundle, device=str(bench.device))
-        with patch.object(Coder, "words"), patch.object(Screen, "signs", _no_signs):
+        with patch.object(Screen, "signs", _no_signs):
             return len(model.predict(texts))
 
     @torch.no_grad()

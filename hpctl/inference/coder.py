@@ -17,7 +17,6 @@ from hpctl.config.section import WHOLE_REPORT
 from hpctl.data.corpus.names import name_key
 from hpctl.data.corpus.spellings import commonest
 from hpctl.data.shards.batch import Batch
-from hpctl.data.shards.word_batch import WordBatch, WordReader
 from hpctl.errors import UserError, did_you_mean
 from hpctl.inference.answers import FLAGS, Answers, Case, probabilities, rank_answers
 from hpctl.inference.calibration import Calibration
@@ -58,7 +57,6 @@ class Coder:
         stored = calibration.guards if calibration else None
         self.screen = Screen(terms, stored or Guarding.by_default(terms.vocabulary))
         self.is_word = self.screen.is_word
-        self._words_alone = WordReader(terms.vocabulary.number, longest=0)
         self._usual = {
             task: list(
                 commonest(
@@ -111,10 +109,6 @@ class Coder:
             raise UserError("The model's output for a report is not a number. Check its forward.")
         return logits
 
-    def words(self, texts: Sequence[str], batch: Batch) -> Words:
-        """For the guards. A text encoder that has them at hand saves reading the texts again."""
-        return (batch if isinstance(batch, WordBatch) else self._words_alone(texts)).words()
-
     def answer(self, batch: Batch, words: Words, asked: Asked) -> Answers:
         temperatures = self.calibration.temperatures if self.calibration else {}
         chances = [
@@ -127,7 +121,8 @@ class Coder:
 
     def read(self, texts: Sequence[str], asked: Asked) -> Answers:
         batch = self.batch(texts)
-        answers = self.answer(batch, self.words(texts, batch), asked)
+        assert batch.words
+        answers = self.answer(batch, batch.words(), asked)
         if not asked.phrases:
             return answers
         labels = answers.labels[:, :, 0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -31,19 +30,11 @@ class Sample:
     ids: Sequence[str]
     cases: Sequence[tuple[str, str]]  # each report's registry, where they differ, and its case
     codes: NDArray[Any]  # [reports, tasks]
-    # The words of each of those batches. Without it, the guards see only what the model does.
-    words: Callable[[], Iterator[Words]] | None = None
 
     def read(self) -> Iterator[tuple[slice, Batch, Words]]:
-        words = self.words() if self.words else None
-        known = self.coder.terms.vocabulary.words
         for rows, batch in self.batches():
-            tokens = (batch.tokens[first:last] for first, last in pairwise(batch.offsets))
-            yield (
-                rows,
-                batch,
-                next(words) if words else ([known[k] for k in each] for each in tokens),
-            )
+            assert batch.words
+            yield rows, batch, batch.words()
 
     def case_numbers(self) -> NDArray[np.int64]:
         """In order of first appearance."""

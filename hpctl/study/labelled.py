@@ -148,11 +148,4 @@ class Labelled:
                 done += len(texts)
 
         codes = [self.codes.get(task, [""] * len(self.ids)) for task in coder.tasks]
-        return Sample(
-            coder,
-            batches,
-            self.ids,
-            self.cases,
-            np.array(codes, object).T,
-            lambda: (coder.words(texts, coder.batch(texts)) for texts in self.texts(coder)),
-        )
+        return Sample(coder, batches, self.ids, self.cases, np.array(codes, object).T)

@@ -11,6 +11,7 @@ from transformers import AlbertConfig, AlbertModel, AutoModel, AutoTokenizer, Bi
 import hpctl
 from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.errors import UserError
+from hpctl.inference.coder import Asked, Coder
 from hpctl.models.base import Terms
 from hpctl.models.bundle import load_bundle, new_model, save_bundle
 from hpctl.models.encoder.settings import EncoderSettings
@@ -35,6 +36,15 @@ def gradients(model, texts):
     labels, keys = np.zeros((len(texts), 1), int), np.arange(len(texts), dtype=np.uint64)
     loss_of(model, read(model, texts, labels=labels, keys=keys)).backward()
     return {name: each.grad for name, each in model.named_parameters() if each.grad is not None}
+
+
+def test_the_guards_read_whole_codes_as_the_shards_hold_them(tiny_encoder):
+    encoder = SubwordEncoder(EncoderSettings(encoder=tiny_encoder, whole_codes=True))
+    coder = Coder(TERMS, encoder, lambda _: [np.zeros((1, 3), np.float32)])
+    seen, signs = [], coder.screen.signs
+    coder.screen.signs = lambda batch, words: seen.extend(words) or signs(batch, seen)
+    coder.read(["Carcinoma 8500/3"], Asked())
+    assert seen == [["carcinoma", "m8500", "/", "3"]]
 
 
 @pytest.fixture

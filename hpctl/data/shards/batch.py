@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -29,6 +29,8 @@ class Batch:
     # lacks: its number among the split's ``lacked_count`` such labels. Elsewhere NO_LABEL.
     lacked: NDArray[np.int64] | None = None
     lacked_count: int = 0
+    # For the guards: each report's tokens, known to the model or not, and however many it reads.
+    words: Callable[[], Iterator[list[str]]] | None = None
 
     def common(self) -> dict[str, Any]:
         """The fields that every kind of batch has."""

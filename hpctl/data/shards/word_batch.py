@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count, islice
 
 import numpy as np
@@ -14,12 +13,6 @@ from hpctl.data.shards.batch import Batch, offsets_of
 from hpctl.data.text.tokens import tokenise_chunk
 
 _MOST_CHUNKS = 400_000
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class WordBatch(Batch):
-    # Each report's tokens, known to the model or not, and however many it reads.
-    words: Callable[[], Iterator[list[str]]]
 
 
 class PackedTokens(dict[str, bytes]):
@@ -57,13 +50,14 @@ class WordReader:
         self._words = np.append(self._words, np.array(new, object))
         self._numbers = np.append(self._numbers, np.fromiter(map(self._number, new), np.int64))
 
-    def __call__(self, texts: Iterable[str]) -> WordBatch:
+    def __call__(self, texts: Iterable[str]) -> Batch:
         if len(self._packed.places) >= _MOST_CHUNKS:
             self._forget()
         reports = [np.frombuffer(self._packed.read(text), np.intc) for text in texts]
-        self._learn(list(islice(self._packed.places, len(self._words), None)))
+        if len(self._packed.places) > len(self._words):
+            self._learn(list(islice(self._packed.places, len(self._words), None)))
         words, read = self._words, [each[: self._longest] for each in reports]
-        return WordBatch(
+        return Batch(
             tokens=self._numbers[np.concatenate([np.empty(0, np.intc), *read])],
             offsets=offsets_of(map(len, read)),
             words=lambda: (words[each].tolist() for each in reports),

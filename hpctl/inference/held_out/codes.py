@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,6 @@ from hpctl.inference.answers import FLAGS
 from hpctl.inference.calibration import Calibration
 from hpctl.inference.coder import Asked, Coder
 from hpctl.inference.fitting import calibrate
-from hpctl.inference.guards.screen import Words
 from hpctl.inference.guards.wordlists import read_own_lists
 from hpctl.inference.held_out.base import HeldOut, Row
 from hpctl.inference.sample import Pool, Sample
@@ -48,21 +49,19 @@ class HeldOutCodes(HeldOut):
         examples = coder.encoder.examples(coder.terms, reports)
 
         def batches() -> Iterator[tuple[slice, Batch]]:
-            for indices in scoring_batches(examples, group):
-                yield slice(indices[0], indices[-1] + 1), examples.batch(indices)
-
-        def words() -> Iterator[Words]:
             shards = [(each["tokens_names"], each.sequences("tokens")) for each in reports.shards]
 
-            def of(report: int) -> list[str]:
+            def words_of(report: int) -> list[str]:
                 names, tokens = shards[reports.shard_of[report]]
                 return list(names[tokens(reports.place_in_shard[report])])
 
-            return (map(of, indices) for indices in scoring_batches(examples, group))
+            for indices in scoring_batches(examples, group):
+                batch = replace(examples.batch(indices), words=partial(map, words_of, indices))
+                yield slice(indices[0], indices[-1] + 1), batch
 
         ids, cases = (reports.column(name).tolist() for name in ("ids", "cases"))
         named = [(registry, case) for case in cases]
-        return Sample(coder, batches, ids, named, reports.codes(coder.tasks), words)
+        return Sample(coder, batches, ids, named, reports.codes(coder.tasks))
 
     def calibration_inputs(self) -> object:
         """The first release had only the target and the assurance. Later keys count once set."""
