@@ -17,7 +17,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="By default, all but the long ones.")
     add("--list", action="store_true", help="Describe the benchmarks, and run none.")
-    add("--config", type=Path, help="A classifier's study. By default, generated reports.")
+    add("--config", type=Path, help="An MT-CNN's study. By default, generated reports.")
     add("--out", type=Path, default=Path("runs/benchmarks"), help="Shared by all ranks.")
     add("--quick", action="store_true", help="Tiny sizes, only to see that all of it runs.")
     add("--rounds", type=int, help="Timed rounds, in place of each benchmark's own number.")

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from benchmarks.generated import write_study
 from hpctl.config.load import load_config, parse_overrides
 from hpctl.config.section import POOLED
-from hpctl.data.corpus.reports import kept_reports
+from hpctl.data.corpus.reports import Report, kept_reports
 from hpctl.data.corpus.sources import sources_of
 from hpctl.data.shards.examples import Examples
 from hpctl.data.shards.prepared import Corpus
@@ -91,11 +91,13 @@ class Bench:
         settings = self.config.train.model_copy(update={"batch_size": batch_size})
         return Trainer(model, examples, settings, self.config.seed, POOLED)
 
+    def reports(self) -> Iterator[Report]:
+        data = self.config.data
+        return (each for source in sources_of(data) for each in kept_reports(source, data))
+
     def texts(self) -> list[str]:
         """Of the first 20,000 reports, whatever their split."""
-        data = self.config.data
-        reports = (each for source in sources_of(data) for each in kept_reports(source, data))
-        return [report.text for report in islice(reports, 20_000)]
+        return [report.text for report in islice(self.reports(), 20_000)]
 
     def bundle(self) -> Path:
         """Untrained, since the weights' values do not change the work of predicting."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -11,6 +13,13 @@ from benchmarks.outcome import Outcome
 from benchmarks.plots import Bars
 from benchmarks.processes import run_module
 from hpctl.storage import write_csv
+
+
+@contextmanager
+def _synthetic(bench: Bench, reports: int, words: int) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=bench.scratch) as name:
+        run_module("hpctl", "synth", name, "--reports", reports, "--words", words)
+        yield Path(name)
 
 
 def start_up(bench: Bench) -> Outcome:
@@ -36,9 +45,7 @@ def corpus_size(bench: Bench) -> Outcome:
     """Time and peak memory of `hpctl prepare` and `hpctl predict` as a corpus grows."""
     bundle, words, runs = bench.bundle(), 120, []
     for size in bench.sized([40_000, 400_000], [200]):
-        with tempfile.TemporaryDirectory(dir=bench.scratch) as name:
-            folder = Path(name)
-            run_module("hpctl", "synth", folder, "--reports", size, "--words", words)
+        with _synthetic(bench, size, words) as folder:
             commands = {
                 "prepare": (folder / "study.yaml", "--set", f"output={folder / 'run'}"),
                 "predict": (bundle, folder / "reports.csv", "--out", folder / "codes.csv"),
@@ -68,9 +75,7 @@ def private_arms(bench: Bench) -> Outcome:
     words = 120
     runs = []
     for size in bench.sized([400, 4_000, 40_000], [300]):
-        with tempfile.TemporaryDirectory(dir=bench.scratch) as name:
-            folder = Path(name)
-            run_module("hpctl", "synth", folder, "--reports", size, "--words", words)
+        with _synthetic(bench, size, words) as folder:
             study = (folder / "private.yaml", "--set", f"output={folder / 'run'}")
             run_module("hpctl", "prepare", *study)
             shards = sum(path.stat().st_size for path in (folder / "run" / "shards").rglob("*"))

@@ -34,7 +34,7 @@ def hisan(bench: Bench) -> Outcome:
     plain = PlainHiSAN(model)
     reports = bench.examples.reports
     examples = ReportExamples(reports, terms.vocabulary, terms.labels, settings.max_tokens)
-    train = Train.model_validate(SPEC.recipes["paper"]["train"])
+    train = Train.model_validate({**SPEC.recipes["paper"]["train"], "batch_size": 32})
     trainer = Trainer(model, examples, train, 0, "benchmark")
     steps = range(4)
     chosen = [trainer.draw(step)[0] for step in steps]

@@ -1,4 +1,4 @@
-"""How busy the executor keeps a ring, and what that gains."""
+"""How busy the scheduler keeps a ring, and what that gains."""
 
 from __future__ import annotations
 

@@ -16,8 +16,6 @@ from benchmarks.bench import Bench
 from benchmarks.outcome import Outcome
 from benchmarks.plots import Bars
 from benchmarks.processes import run_module
-from hpctl.data.corpus.reports import kept_reports
-from hpctl.data.corpus.sources import sources_of
 from hpctl.events import read_events
 from hpctl.storage import write_csv
 from hpctl.streams import stream_key
@@ -28,20 +26,21 @@ _TUNED = {"train.recipe": "tuned"}
 def _dealt_study(bench: Bench, registries: int | None) -> Path:
     """The benchmark's reports, with their cases dealt among this many registries if it is given."""
     data, folder = bench.config.data, bench.scratch / f"registries-{registries}"
-    reports = (each for source in sources_of(data) for each in kept_reports(source, data))
     rows = (
         [
             f"r{stream_key(each.case) % registries}" if registries else each.registry,
             *(f"{each.registry} {name}" for name in (each.id, each.case)),
             *(each.split, each.text, *each.labels),
         ]
-        for each in reports
+        for each in bench.reports()
     )
     named = ["registry", "id", "case", "split"]
     write_csv(folder / "reports.csv", [*named, "text", *data.tasks], rows)
     public = bench.config.vocabulary.public
+    table = {"reports": "reports.csv", "columns": {k: k for k in named}}
+    lists = {task: str(path.absolute()) for task, path in data.code_lists.items()}
     study = {
-        "data": {"reports": "reports.csv", "columns": {k: k for k in named}, "tasks": data.tasks},
+        "data": {**table, "tasks": data.tasks, "code_lists": lists},
         "vocabulary": {"public": public and str(public.absolute())},
         "study": {"arms": ["cyclic-public" if public else "cyclic-corpus"]},
     }

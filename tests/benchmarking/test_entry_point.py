@@ -8,7 +8,7 @@ from benchmarks.projection import ring_overhead
 from benchmarks.suite import BENCHMARKS
 from tests.ranks import ROOT, run_warm
 
-# Each of these starts fresh processes, which takes too long for a test.
+# Each of these starts fresh processes, so together they take too long for a test.
 IN_OTHER_PROCESSES = {"start-up", "corpus-size", "private-arms", "paper-epoch"}
 IN_OTHER_PROCESSES |= {"whole-run", "ring-cost", "averaging"}
 
@@ -51,3 +51,10 @@ def test_the_rings_overhead_is_fitted_and_carried_to_more_ranks():
         for ranks, added in [(1, 0), (4, 2 * 4 + 0.5 * 16), (8, 2 * 8 + 0.5 * 64)]
     ]
     assert ring_overhead(runs)["seconds_a_rank"][1024] == pytest.approx(2 + 0.5 * 1024)
+
+
+def test_a_whole_run_keeps_the_code_lists_that_its_many_labels_need(tmp_path):
+    command = [sys.executable, "-m", "benchmarks", "whole-run", "--quick", "--out", tmp_path]
+    job = run_warm(command, cwd=ROOT)
+    assert job.returncode == 0, job.stderr
+    assert (tmp_path / "whole-run.json").exists()
