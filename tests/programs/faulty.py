@@ -2,7 +2,8 @@
 
     faulty.py NOTE FAULT RANK PHASE CALL ARGUMENTS...
 
-At call 0 nothing goes wrong, and each rank writes how many calls it made in each phase.
+RANK may be `any`. At call 0 nothing goes wrong, and each rank writes how many calls it made in
+each phase.
 """
 
 import json
@@ -43,7 +44,7 @@ def count(owner, name, in_phase):
     def counted(*arguments, **options):
         now = in_phase(*arguments) if callable(in_phase) else in_phase
         calls[now] += 1
-        if (str(rank), now, str(calls[now])) == (victim, phase, fatal_call):
+        if victim in (str(rank), "any") and (now, str(calls[now])) == (phase, fatal_call):
             if fault == "SIGKILL":  # somewhere inside the call
                 threading.Timer(int(fatal_call) % 4 / 10_000, strike).start()
             else:

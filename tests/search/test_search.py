@@ -77,7 +77,7 @@ def test_the_best_config_trains_the_model_that_won(gridded, tmp_path, monkeypatc
 def test_a_search_is_killed_on_teams_and_finished_on_a_ring(config, gridded, tmp_path):
     """In the first job two ranks each take trials. In the second, trials share a ring of two."""
     changes = {**GRID, "output": tmp_path / "run"}
-    fault = [tmp_path / "note", "SIGKILL", 1, "hop", 50]
+    fault = [tmp_path / "note", "SIGKILL", "any", "hop", 50]  # either may take most trials
     often = {**changes, "job.checkpoint_minutes": 0.001}
     assert on_ranks(2, "faulty.py", *fault, "search", config, *settings(often)).returncode != 0
     finished = {t.number for t in journal(tmp_path / "run").trials if t.state.is_finished()}
