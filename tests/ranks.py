@@ -41,6 +41,17 @@ def hpctl_command(*arguments, **options):
     return run_warm([sys.executable, "-m", "hpctl", *arguments], **options)
 
 
+def as_typed(cli, arguments):
+    """Run a command from the manual, which must succeed."""
+    if "-n" in arguments:  # it would replace this process with a launcher
+        job = hpctl_command(*arguments)
+        assert job.returncode == 0, job.stderr
+    else:
+        job = cli(*arguments)
+        assert job.status == 0, job.err
+    return job
+
+
 def on_ranks(ranks, program, *arguments):
     return run_warm([*launcher_command(ranks), sys.executable, PROGRAMS / program, *arguments])
 

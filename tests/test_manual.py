@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from tests.ranks import ROOT, hpctl_command, read_csv, write_csv
+from tests.ranks import ROOT, as_typed, read_csv, write_csv
 
 
 def block(page, language):
@@ -15,13 +15,7 @@ def test_an_own_model_from_nothing_to_a_prediction(cli):
     Path("nets.py").write_text(block("own-model.md", "python"))
     Path("own.yaml").write_text(block("own-model.md", "yaml") + "report: {brief: true}\n")
     for line in block("own-model.md", "sh").splitlines():
-        arguments = shlex.split(line)[1:]
-        if "-n" in arguments:  # it would replace this process with a launcher
-            job = hpctl_command(*arguments)
-            assert job.returncode == 0, job.stderr
-        else:
-            job = cli(*arguments)
-            assert job.status == 0, job.err
+        as_typed(cli, shlex.split(line)[1:])
     trials = read_csv("runs/own/search/leaderboard.csv")
     assert [trial["state"] for trial in trials] == ["complete"] * 3
     pairs = zip(read_csv("codes.csv"), read_csv("synthetic/reports.csv"), strict=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.ranks import ROOT, hpctl_command, read_csv, run, write_csv
+from tests.ranks import ROOT, as_typed, read_csv, run, write_csv
 
 README = (ROOT / "README.md").read_text()
 
@@ -35,12 +35,7 @@ def as_a_user_edits(config, reports):
 def test_the_commands_and_the_code_run_in_order(cli, reports, capsys):
     write_csv("new.csv", [{"id": row["report_id"], "text": row["text"]} for row in reports[:5]])
     for arguments in commands("hpctl"):
-        if "-n" in arguments:  # it would replace this process with a launcher
-            job = hpctl_command(*arguments)
-            assert job.returncode == 0, job.stderr
-        else:
-            job = cli(*arguments)
-            assert job.status == 0, job.err
+        job = as_typed(cli, arguments)
         if arguments[0] == "init":
             as_a_user_edits(Path(arguments[1]) / "study.yaml", reports)
     assert arguments[0] == "submit" and "#SBATCH" in job.out

@@ -1,5 +1,4 @@
 import resource
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +9,7 @@ from hpctl.data.shards.reader import RegistryShards
 from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.errors import UserError
 from hpctl.storage import atomic
-
-
-@contextmanager
-def limited(kind, most):
-    before = resource.getrlimit(kind)
-    resource.setrlimit(kind, (most, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(kind, before)
+from tests.limits import files_of_at_most, limited
 
 
 def test_two_jobs_with_one_output_leave_one_whole_file(tmp_path):
@@ -46,7 +36,7 @@ def test_what_a_killed_job_left_is_cleared(tmp_path):
 # The first limits stop the scratch files, and the later ones HDF5, at several points.
 @pytest.mark.parametrize("size", [2_000, 20_000, 40_000, 60_000, 70_000])
 def test_a_full_disk_in_prepare_gives_one_message(cli, config, size):
-    with limited(resource.RLIMIT_FSIZE, size):
+    with files_of_at_most(size):
         full = cli("prepare", config)
     assert full.status == 2
     assert full.err.startswith("error: Cannot write") and full.err.count("\n") == 1

@@ -10,16 +10,13 @@ TARGET = 0.9
 
 
 @pytest.fixture(scope="session")
-def coded(config, tmp_path_factory):
+def coded(config, once):
     """A ring model with enough reports to autocode some, and its corpus. The south omits dots."""
-    folder = tmp_path_factory.mktemp("coded")
     rows = [
         {**row, "subsite": row["subsite"].replace(".", "")} if row["registry"] == "south" else row
         for row in generate_reports(3000, words=60)
     ]
     overrides = {
-        "output": folder / "run",
-        "data.reports": write_csv(folder / "reports.csv", rows),
         "data.tasks": ["site", "subsite", "histology"],
         "data.split": {"val": 0.3, "test": 0.2},
         "model": {"embedding_dim": 32, "filters": 48},
@@ -27,7 +24,12 @@ def coded(config, tmp_path_factory):
         "study.arms": ["cyclic-corpus"],
         "autocode.target": TARGET,
     }
-    return hpctl.run(config, overrides=overrides), rows
+
+    def run(folder):
+        files = {"output": folder / "run", "data.reports": write_csv(folder / "reports.csv", rows)}
+        hpctl.run(config, overrides=overrides | files)
+
+    return once("coded", run) / "run", rows
 
 
 @pytest.fixture(scope="session")

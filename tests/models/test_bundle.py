@@ -12,7 +12,7 @@ from hpctl.models.bundle import load_bundle, new_model, save_bundle
 from hpctl.models.mtcnn.settings import MTCNNSettings
 from hpctl.models.tagger.settings import TaggerSettings
 from hpctl.storage import file_digest
-from tests.models.limits import files_of_at_most, little_memory
+from tests.limits import files_of_at_most, little_memory
 
 TERMS = Terms(
     Vocabulary("abcde"), {"types": ["C50", "C34"], "subsite": ["C50.9", "C34.1", "C34.3"]}

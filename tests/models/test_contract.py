@@ -82,8 +82,9 @@ def test_its_first_weights_follow_from_the_seed_alone(study, model):
         torch.manual_seed(torch_seed)
         return new_model(study.model, model.terms, seed).weights()
 
-    assert_same(fresh(1, 0), fresh(1, 5))
-    assert any(not each.equal(fresh(2, 0)[name]) for name, each in fresh(1, 0).items())
+    first, other = fresh(1, 0), fresh(2, 0)
+    assert_same(first, fresh(1, 5))
+    assert any(not each.equal(other[name]) for name, each in first.items())
 
 
 def test_training_is_random_by_its_keys_alone_and_predicting_is_not_random(model, examples):

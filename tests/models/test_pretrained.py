@@ -19,7 +19,7 @@ from hpctl.models.base import Terms
 from hpctl.models.bundle import new_model, save_bundle
 from hpctl.models.tagger.pretrained import Pretrained, store_word_vectors
 from hpctl.models.tagger.settings import TaggerSettings
-from tests.models.limits import files_of_at_most, little_memory
+from tests.limits import files_of_at_most, little_memory
 from tests.ranks import read_csv
 
 CPU = torch.device("cpu")

@@ -303,7 +303,8 @@ def test_a_personalised_model_gives_the_mean_of_two_models_chances(run, reports,
 def test_the_own_model_has_no_noise(run, private_config, tmp_path):
     plain = {"output": tmp_path, "train.privacy": None, "study.arms": ["single"]}
     expected = weights_of(hpctl.run(private_config, overrides=plain))
-    np.testing.assert_equal({name: weights_of(run)[name] for name in expected}, expected)
+    found = weights_of(run)
+    np.testing.assert_equal({name: found[name] for name in expected}, expected)
 
 
 @pytest.mark.parametrize(

@@ -32,9 +32,9 @@ def test_a_newcomer_gets_what_the_commands_would_give_it(config, reports, cli, t
 
     alone = settings({**STUDY, "output": "tuned", "data.reports": own})
     assert cli("ring", "finetune", config, ring, *alone).status == 0
+    found = weights_of(tmp_path / "all")
+    path = "models/cyclic-public.newcomer-tuned/north/weights.safetensors"
     for (_, name), expected in weights_of(tmp_path / "tuned").items():
-        found = weights_of(tmp_path / "all")
-        path = "models/cyclic-public.newcomer-tuned/north/weights.safetensors"
         np.testing.assert_array_equal(found[path, name], expected)
 
     scored = {(row["arm"], row["registry"]) for row in read_csv(tmp_path / "all/results.csv")}

@@ -12,6 +12,7 @@ import pytest
 from hpctl.config.data import Data
 from hpctl.config.load import load_config, read_tree, validated
 from hpctl.data.corpus.formats.sample import MAX_ROWS
+from tests.messages import items
 from tests.ranks import read_csv, write_csv
 
 QUICK = ["--set", "train.max_epochs=1", "--set", "model={embedding_dim: 8, filters: 8}"]
@@ -211,9 +212,6 @@ def test_only_the_start_of_a_file_is_read(cli):
 
 
 def test_naaccr_xml_has_standard_columns(cli):
-    def items(**values):
-        return "".join(f'<Item naaccrId="{name}">{value}</Item>' for name, value in values.items())
-
     patients = "".join(
         f"<Patient>{items(patientIdNumber=70000 + n, nameLast='Okonkwo')}<Tumor>"
         + items(primarySite=f"C50{n % 2}", gradePathological=n % 3 + 1)

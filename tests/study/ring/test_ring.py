@@ -21,7 +21,6 @@ from hpctl.federation.files.sealing import label_of, seal
 from hpctl.federation.routes import Leg, Route
 from hpctl.federation.schedule import Schedule
 from hpctl.training.loop import Trainer
-from tests.models import nets
 from tests.ranks import events_of, hpctl_command, run_studies, weights_of, write_csv
 
 
@@ -70,12 +69,11 @@ def test_federated_averaging(ring, config, tmp_path):
     assert_same_models(ring("fedavg", **settings).finish(), "fedavg", tmp_path / "mpi")
 
 
-def test_an_own_model_goes_round_and_is_fine_tuned(ring, cli, config, tmp_path):
-    own = {"model": {"name": "custom", "factory": f"{nets.__file__}:Awkward"}}
-    settings = {**own, "train.max_epochs": 2, "train.average_epochs": 1}
+def test_an_own_model_goes_round_and_is_fine_tuned(ring, cli, own_config, tmp_path):
+    settings = {"train.max_epochs": 2, "train.average_epochs": 1}
     arm = {"study.arms": ["cyclic-public"]}
-    run = hpctl.run(config, overrides={"output": tmp_path / "mpi", **arm, **settings})
-    folders = ring(**settings).finish()
+    run = hpctl.run(own_config, overrides={"output": tmp_path / "mpi", **arm, **settings})
+    folders = ring(study=own_config, **settings).finish()
     assert_same_models(folders, "cyclic-public", run)
     study = folders.root / "east/study.yaml"
     tuned = cli("ring", "finetune", study, run / "models/cyclic-public", "--set", "output=tuned")

@@ -8,7 +8,7 @@ import psutil
 
 
 @contextmanager
-def _limited(kind, most):
+def limited(kind, most):
     before = resource.getrlimit(kind)
     resource.setrlimit(kind, (most, before[1]))
     try:
@@ -19,10 +19,10 @@ def _limited(kind, most):
 
 def files_of_at_most(size):
     """A longer write fails, as on a full disk."""
-    return _limited(resource.RLIMIT_FSIZE, size)
+    return limited(resource.RLIMIT_FSIZE, size)
 
 
 def little_memory():
     if sys.platform != "linux":  # macOS refuses the limit
         return nullcontext()
-    return _limited(resource.RLIMIT_AS, psutil.Process().memory_info().vms + (500 << 20))
+    return limited(resource.RLIMIT_AS, psutil.Process().memory_info().vms + (500 << 20))
