@@ -16,6 +16,12 @@ _Identity = tuple[int, int]
 _TABLES = (".csv", ".xlsx")
 
 
+def factory_file(name: str) -> Path | None:
+    """The file in ``nets.py:Net``. None for ``package.module:Net``."""
+    place = name.rpartition(":")[0]
+    return Path(place) if place.endswith(".py") else None
+
+
 def _identity(path: Path) -> _Identity | None:
     try:
         found = path.stat()

@@ -127,10 +127,19 @@ def atomic(path: Path) -> Iterator[Path]:
             attempts.rmdir()
 
 
-def link_or_copy(source: str, target: str) -> None:
-    """Share one copy of a file that is never changed in place, where the file system allows."""
+def link_or_copy(source: Path, target: Path) -> None:
+    """Share one copy of a file that is never changed in place, where the file system allows.
+
+    Of a folder, its visible files. `copytree` would lose the cause of a failure.
+    """
+    if source.is_dir():
+        target.mkdir(parents=True)
+        for each in source.iterdir():
+            if not each.name.startswith("."):
+                link_or_copy(each, target / each.name)
+        return
     try:
-        os.link(Path(source).resolve(), target)
+        os.link(source.resolve(), target)
     except OSError:
         shutil.copyfile(source, target)
 
@@ -192,7 +201,7 @@ def read_json(path: Path, kind: str) -> dict[str, Any]:
         content = dict(parse_json(path.read_bytes()))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, TypeError, RecursionError):
+    except (ValueError, TypeError):
         raise UserError(f"{path} is damaged. Restore it, or delete it and run again.") from None
     check_format(path, kind, content)
     return content

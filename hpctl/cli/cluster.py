@@ -36,7 +36,7 @@ def _parse(root: Any, words: list[str], overrides: list[str]) -> Command:
             choices = ", ".join(command.commands)
             raise UserError(f"hpctl {' '.join(words[:depth])} needs one of: {choices}.")
         command = command.commands[words[depth]]
-        depth = depth + 1
+        depth += 1
     name = " ".join(words[:depth])
     given = command.make_context(name, words[depth:], parent=root).params
     if name == "submit":

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from hpctl.inputs import check_outputs, protecting
+from hpctl.inputs import check_outputs, factory_file, protecting
 from hpctl.version import __version__
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def _keeping_inputs(command: Callable[..., None]) -> Callable[..., None]:
             values = given if isinstance(given, list) else [given]
             paths = outputs if name in OUTPUTS else inputs
             paths += [value for value in values if isinstance(value, Path)]
-        with protecting(*inputs):
+        with protecting(*inputs, factory_file(arguments.get("factory") or "")):
             check_outputs(*outputs)
             command(**arguments)
 
@@ -55,7 +55,7 @@ def _keeping_inputs(command: Callable[..., None]) -> Callable[..., None]:
 
 
 class Commands(typer.Typer):
-    """Commands that never write over an input: any path whose name is not in `OUTPUTS`."""
+    """Commands that never write over an input: a factory, or any path not named in `OUTPUTS`."""
 
     def command(self, *arguments: Any, **settings: Any) -> Callable[[Any], Any]:
         register = super().command(*arguments, **settings)

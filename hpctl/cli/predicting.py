@@ -36,7 +36,39 @@ Derive = Annotated[
 Device = Annotated[str, typer.Option(help="A torch device.")]
 
 
-def pairs(given: list[str] | None) -> dict[str, str]:
+def columns_of(
+    id: str | None,
+    text: str,
+    case: str | None,
+    registry: str | None,
+    date: str | None,
+    date_format: str | None,
+) -> dict[str, str | None]:
+    """A config's `data.columns`."""
+    named = {"id": id, "text": text, "case": case, "registry": registry}
+    return {**named, "date": date, "date_format": date_format}
+
+
+def labelled_data(
+    reports: Path,
+    format: str | None,
+    encoding: str | None,
+    columns: dict[str, str | None],
+    labels: Path | None,
+    derive: list[str] | None,
+) -> dict[str, object]:
+    """A config's `data` section, less its tasks."""
+    return {
+        "reports": reports,
+        "format": format,
+        "encoding": encoding,
+        "columns": columns,
+        "labels": labels and {"file": labels},
+        "derive": _pairs(derive),
+    }
+
+
+def _pairs(given: list[str] | None) -> dict[str, str]:
     return dict(each.partition("=")[::2] for each in given or [])
 
 
@@ -93,14 +125,9 @@ def predict(
     from hpctl.config.data import Data
     from hpctl.config.load import validated
 
-    columns = {
-        "id": id_column,
-        "text": text_column,
-        "case": case_column,
-        "registry": registry_column,
-        "date": date_column,
-        "date_format": date_format,
-    }
+    columns = columns_of(
+        id_column, text_column, case_column, registry_column, date_column, date_format
+    )
     data = validated(
         Data,
         {"reports": reports, "columns": columns, "format": format, "encoding": encoding},
@@ -109,8 +136,6 @@ def predict(
     with on_ranks(ranks) as world:
         from hpctl.inference.file_input import Options
         from hpctl.inference.files import predict_file
-        from hpctl.inputs import check_outputs, protecting
-        from hpctl.models.factories import file_of
 
         options = Options(
             data.columns,
@@ -124,11 +149,9 @@ def predict(
             combinations,
             values,
             data.encoding,
-            pairs(item),
+            _pairs(item),
         )
-        with protecting(file_of(factory or "")):
-            check_outputs(out, rejects)
-            predict_file(world, model, reports, out, options, factory)
+        predict_file(world, model, reports, out, options, factory)
 
 
 @app.command()
@@ -188,19 +211,8 @@ def calibrate(
         rate = {} if false_negatives is None else {"false_negatives": false_negatives}
         asked["reportability"] = {"task": task, "negative": negative.split(","), **rate}
     settings = validated(Autocode, asked, "hpctl calibrate")
-    data = {
-        "reports": reports,
-        "format": format,
-        "encoding": encoding,
-        "columns": {
-            "id": id_column,
-            "text": text_column,
-            "case": case_column,
-            "registry": registry_column,
-            "date": date_column,
-            "date_format": date_format,
-        },
-        "labels": labels and {"file": labels},
-        "derive": pairs(derive),
-    }
+    columns = columns_of(
+        id_column, text_column, case_column, registry_column, date_column, date_format
+    )
+    data = labelled_data(reports, format, encoding, columns, labels, derive)
     recalibrate(model, out, data, settings, factory)

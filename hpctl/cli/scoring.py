@@ -23,7 +23,8 @@ from hpctl.cli.predicting import (
     Labels,
     RegistryColumn,
     TextColumn,
-    pairs,
+    columns_of,
+    labelled_data,
 )
 
 
@@ -73,22 +74,10 @@ def validate(
     ranks: Ranks = 1,
 ) -> None:
     """Say whether a classifier's promise holds on your labelled reports, with all its scores."""
-    columns = {
-        "id": id_column,
-        "text": text_column,
-        "case": case_column,
-        "registry": registry_column,
-        "date": date_column,
-        "date_format": date_format,
-    }
-    data = {
-        "reports": reports,
-        "format": format,
-        "encoding": encoding,
-        "columns": columns,
-        "labels": labels and {"file": labels},
-        "derive": pairs(derive),
-    }
+    columns = columns_of(
+        id_column, text_column, case_column, registry_column, date_column, date_format
+    )
+    data = labelled_data(reports, format, encoding, columns, labels, derive)
     options = [
         *((f"--{key}-column", columns[key]) for key in ("id", "case", "registry", "date")),
         ("--text-column", text_column != "text" and text_column),
@@ -99,8 +88,6 @@ def validate(
     ]
     with on_ranks(ranks) as world:
         from hpctl.config.schema import Evaluate
-        from hpctl.inputs import check_outputs, protecting
-        from hpctl.models.factories import file_of
         from hpctl.study.validation.command import Question, validate
 
         question = Question(
@@ -114,9 +101,7 @@ def validate(
             factory,
             [str(word) for option in options if option[1] for word in option],
         )
-        with protecting(file_of(factory or "")):
-            check_outputs(out)
-            validate(world, question, out)
+        validate(world, question, out)
 
 
 @app.command()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -17,6 +17,7 @@ from hpctl.config.section import at_home
 from hpctl.config.shared import checked_shared, with_shared
 from hpctl.decoding import open_text
 from hpctl.errors import UserError, did_you_mean
+from hpctl.inputs import protecting
 from hpctl.models.registry import built_in_specs
 
 ConfigSource = Path | Mapping[str, Any]
@@ -196,6 +197,10 @@ def input_paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
     elif isinstance(value, list):
         for inner in value:
             yield from input_paths(inner, key)
+
+
+def protecting_inputs(config: Config) -> AbstractContextManager[None]:
+    return protecting(*(path for _, path in input_paths(config)))
 
 
 def validated(

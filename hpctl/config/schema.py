@@ -209,6 +209,10 @@ class Config(Section):
         arms = [self._arm(name).given_list(has_list) for name in self.study.arms or []]
         return [ALONE, *arms] if self.study.personalise and ALONE not in arms else arms
 
+    @property
+    def audited_label_cases(self) -> int:
+        return self.audit.min_label_cases or self.vocabulary.min_cases
+
     def is_private(self, arm: Arm) -> bool:
         """Whether `train.privacy` binds the arm."""
         privacy = self.train.privacy

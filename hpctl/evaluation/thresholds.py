@@ -42,6 +42,20 @@ def floor_for(target: float) -> float:
     return max(0.0, min(2 / 3, 2 * target - 1))
 
 
+def _by_size(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The last row of counts, from which `_largest` bounds the size of any case."""
+    return np.bincount(np.searchsorted(_SIZES[:-1], sizes), minlength=len(_SIZES))
+
+
+def _largest(counts: NDArray[np.int64]) -> float:
+    return float(_SIZES[counts[-1] > 0].max(initial=1))
+
+
+def fewest_cases(target: float, risk: float) -> int:
+    """To pass with no error at all."""
+    return math.ceil(math.log(risk) / math.log(target))
+
+
 def count_outcomes(
     confidences: NDArray[np.floating],
     right: NDArray[np.bool_],
@@ -64,7 +78,7 @@ def count_outcomes(
     w -= np.repeat(w[firsts], sizes)
     steps = [np.ones_like(n), wrong, 2 * n + 1, w + wrong * (n + 1), wrong * (2 * w + 1)]
     rows = [np.bincount(places, step, len(THRESHOLDS)) for step in steps]
-    rows.append(np.bincount(np.searchsorted(_SIZES[:-1], sizes), minlength=len(_SIZES)))
+    rows.append(_by_size(sizes))
     return np.array(rows, np.int64)
 
 
@@ -109,13 +123,13 @@ def count_misses(doubts: NDArray[np.floating], cases: NDArray[np.int64]) -> NDAr
     steps = [(everywhere, None), (places[order], None), (everywhere, n)]
     steps += [(places[order], n), (places[order], 2 * w + 1)]
     rows = [np.bincount(at, step, len(DOUBTS)) for at, step in steps]
-    rows.append(np.bincount(np.searchsorted(_SIZES[:-1], sizes), minlength=len(_SIZES)))
+    rows.append(_by_size(sizes))
     return np.array(rows, np.int64)
 
 
 def choose_gate(counts: NDArray[np.int64], rate: float, assurance: float) -> int | None:
     """The place in `DOUBTS` of the lowest that, with this assurance, misses at most ``rate``."""
-    largest = _SIZES[counts[-1] > 0].max(initial=1)
+    largest = _largest(counts)
     shown = _p_values(counts[:-1].cumsum(axis=1), largest, 1 - rate) <= 1 - assurance
     passed = int(np.logical_and.accumulate(shown).sum())
     return passed - 1 if passed else None
@@ -124,11 +138,11 @@ def choose_gate(counts: NDArray[np.int64], rate: float, assurance: float) -> int
 def choose_threshold(counts: NDArray[np.int64], target: float, assurance: float) -> Choice:
     """With probability ``assurance`` over validation sets, what it admits reaches ``target``."""
     sums = counts[:-1].cumsum(axis=1)
-    largest = _SIZES[counts[-1] > 0].max(initial=1)
+    largest = _largest(counts)
     answers = sums[0]
     right = sums[0] - sums[1]
     risk = 1 - assurance
-    fewest = math.ceil(math.log(risk) / math.log(target))  # cases, to pass with no error at all
+    fewest = fewest_cases(target, risk)
     # A start with fewer answers could hardly pass, and its risk would be wasted.
     sizes = np.minimum(np.maximum(answers[-1] / 20 * _STARTS, 2 * fewest * largest), answers[-1])
     starts = np.searchsorted(answers, sizes)

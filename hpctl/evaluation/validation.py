@@ -21,7 +21,7 @@ Verdict = Literal["holds", "fails", "too few cases", "no promise"]
 # wrong column could hold names or text.
 FEWEST_CASES, _LONGEST = 5, 64
 RARE = "(rare)"
-_RISK = 0.05
+RISK = 0.05
 _BANDS = np.array([0, 0.5, 0.7, 0.9, 0.97, 0.99])  # of confidence
 _ERROR_BINS = 10
 
@@ -64,7 +64,7 @@ class Column:
         wrong = np.bincount(own.cases[is_wrong], minlength=len(answers))
         reached, missed = p_values_of(answers, wrong, target)
         verdict: Verdict = (
-            "fails" if missed <= _RISK / tests else "holds" if reached <= _RISK else "too few cases"
+            "fails" if missed <= RISK / tests else "holds" if reached <= RISK else "too few cases"
         )
         return Promise(verdict, len(own.true), int(is_wrong.sum()))
 

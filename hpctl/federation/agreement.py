@@ -66,9 +66,8 @@ class Agreement:
         """What each registry's leader offers, by registry. By file, each offer's ``key``."""
         if self._given and key:
             return {name: dict(given)[key] for name, given in self._given.items()}
-        led = self.layout.own if self.layout.group.is_leader else []
         shares = self.layout.world.together(
-            lambda: {name: offer(name) for name in led if name != self._left_out}
+            lambda: {name: offer(name) for name in self.layout.led if name != self._left_out}
         )
         return {name: offered for share in shares for name, offered in share.items()}
 
@@ -98,17 +97,20 @@ class Agreement:
     def _common_words(self, registry: str) -> list[str]:
         return self._frequent(self.shards_of(registry).per_word("cases"), self._settings.min_cases)
 
+    @cached_property
+    def _listed_labels(self) -> LabelOffer:
+        data = self._config.data
+        lists = {task: read_codes(data.code_lists[task], task) for task in data.tasks}
+        return {
+            task: {code: listed.spelling for code, listed in codes.items()}
+            for task, codes in lists.items()
+        }
+
     def _own_labels(self, registry: str) -> LabelOffer:
         config = self._config
-        shards = self.shards_of(registry)
         if config.train.privacy:
-            lists = {
-                task: read_codes(config.data.code_lists[task], task) for task in config.data.tasks
-            }
-            return {
-                task: {code: listed.spelling for code, listed in codes.items()}
-                for task, codes in lists.items()
-            }
+            return self._listed_labels
+        shards = self.shards_of(registry)
         cases = self._task.label_cases(config.data, shards)
         least = self._settings.min_label_cases
         return {
@@ -160,16 +162,17 @@ class Agreement:
         return dict.fromkeys([*self.layout.own, POOLED], shared)
 
     def terms(self, route: Route) -> dict[str, Terms]:
-        alone = route.independent and not route.shared_model
         kind = route.arm.vocabulary
         offers = {name: offer["labels"] for name, offer in self._offers(kind).items()}
-        return {
-            name: Terms(
-                vocabulary, *agree_labels({name: offers[name]} if alone else offers), self._lexicon
-            )
-            for name, vocabulary in self.vocabularies(kind).items()
-            if name in offers or not alone
-        }
+        vocabularies = self.vocabularies(kind)
+        if route.independent and not route.shared_model:
+            return {
+                name: Terms(vocabulary, *agree_labels({name: offers[name]}), self._lexicon)
+                for name, vocabulary in vocabularies.items()
+                if name in offers
+            }
+        agreed = agree_labels(offers)
+        return {name: Terms(each, *agreed, self._lexicon) for name, each in vocabularies.items()}
 
     def trainable_words(self, kind: VocabularyKind, registry: str) -> set[str] | None:
         """The words that a registry trains on, if not all of the vocabulary.

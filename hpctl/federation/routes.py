@@ -65,9 +65,14 @@ class Route:
         return not (self.baseline or self.chosen_from or self.joins or is_copied)
 
     @property
+    def order(self) -> list[str]:
+        """Its registries, in the order of their hops."""
+        return [name for leg in self.legs for name in leg.hops]
+
+    @property
     def members(self) -> list[str]:
         """The registries that it trains at."""
-        return sorted({name for leg in self.legs for name in leg.hops})
+        return sorted(set(self.order))
 
     @property
     def pooled(self) -> bool:
@@ -105,7 +110,7 @@ def route_of(arm: Arm, config: Config, order: Sequence[str]) -> Route:
 
 def joined_route(name: str, shared: Route, own: str) -> Route:
     """The route that joins the model of ``name`` with each registry's of the arm ``own``."""
-    legs = tuple(Leg((registry,)) for leg in shared.legs for registry in leg.hops)
+    legs = tuple(Leg((registry,)) for registry in shared.order)
     variant_of = shared.variant_of and personalised(shared.arm).name
     return Route(personalised(shared.arm), legs, False, variant_of=variant_of, joins=(name, own))
 

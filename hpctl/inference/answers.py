@@ -142,3 +142,8 @@ def rank_answers(
         labels[:, task, : best.shape[1]] = best
         confidences[:, task, : best.shape[1]] = np.take_along_axis(each, best, 1)
     return Answers(labels, confidences, flags, overruled, np.full(shape, "", object))
+
+
+def no_answers(tasks: int) -> Answers:
+    """For a rank that has no reports."""
+    return rank_answers([np.empty((0, 0))] * tasks, np.empty(0, int), 1)

@@ -12,7 +12,7 @@ from hpctl.config.autocode import Autocode
 from hpctl.config.schema import Unit
 from hpctl.config.section import WHOLE_REPORT
 from hpctl.evaluation.thresholds import Choice, choose_threshold, count_outcomes, floor_for
-from hpctl.inference.answers import Answers, probabilities, rank_answers
+from hpctl.inference.answers import Answers, no_answers, probabilities, rank_answers
 from hpctl.inference.calibration import Calibration, Choices
 from hpctl.inference.guards.learning import fit_guards
 from hpctl.inference.guards.screen import Screen
@@ -41,7 +41,7 @@ def _likelihoods(sample: Sample, group: Group) -> NDArray[np.float64]:
 def _answers(
     sample: Sample, temperatures: Sequence[float], screen: Screen, group: Group
 ) -> Answers:
-    parts = [rank_answers([np.empty((0, 0))] * len(temperatures), np.empty(0, int), 1)]
+    parts = [no_answers(len(temperatures))]
     for _, batch, words in sample.read():
         chances = list(map(probabilities, sample.coder.logits(batch), temperatures))
         parts.append(rank_answers(chances, screen.flags(screen.signs(batch, words), chances), 1))

@@ -40,16 +40,6 @@ def new_model(settings: ModelSection, terms: Terms, seed: int) -> Model:
     return spec_named(settings.name).build(settings, terms, seed)
 
 
-def _attach(source: Path, target: Path) -> None:
-    """A file, or a folder's visible files. `copytree` would lose the cause of a failure."""
-    if not source.is_dir():
-        link_or_copy(str(source), str(target))
-        return
-    target.mkdir()
-    for each in source.glob("[!.]*"):
-        _attach(each, target / each.name)
-
-
 def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> None:
     """``training`` says how the model came about. It travels with the model."""
     shutil.rmtree(folder, ignore_errors=True)  # an attempt that was cut short
@@ -69,7 +59,7 @@ def save_bundle(folder: Path, model: Model, training: Mapping[str, object]) -> N
     for key, path in model.attachments().items():
         names[key] = key if path.is_dir() else path.name
         with writing(folder / names[key]):
-            _attach(path, folder / names[key])
+            link_or_copy(path, folder / names[key])
     encoder = model.spec.encoder(model.settings, None)
     manifest = {
         "hpctl": __version__,
@@ -173,6 +163,11 @@ def load_bundle(folder: Path, factory: object = None) -> Model:
     except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError):
         raise _damaged(folder) from None
     return model
+
+
+def load_offering(folder: Path, factory: object) -> Model:
+    """Like `load_bundle`, but a model that takes no factory is given none."""
+    return load_bundle(folder, factory if needs_factory(folder) else None)
 
 
 def weights_digest(folder: Path) -> str:

@@ -15,7 +15,8 @@ from torch import nn
 from hpctl.config.section import beside_config
 from hpctl.errors import UserError
 from hpctl.events import say
-from hpctl.models.factories import Factory, code_digest, file_of, find_factory
+from hpctl.inputs import factory_file
+from hpctl.models.factories import Factory, code_digest, find_factory
 from hpctl.models.plain.model import PlainSettings
 from hpctl.models.plain.spec import plain_spec
 from hpctl.models.registry import installed_models
@@ -70,7 +71,7 @@ class CustomSettings(PlainSettings):
     def _beside_config(cls, given: Any, info: ValidationInfo) -> Any:
         if fault := _fault_of_factory(given):
             raise ValueError(fault)
-        path = file_of(given) if isinstance(given, str) else None
+        path = factory_file(given) if isinstance(given, str) else None
         return f"{beside_config(path, info)}:{given.rpartition(':')[2]}" if path else given
 
     @field_serializer("factory", when_used="json")
@@ -106,7 +107,7 @@ class CustomSettings(PlainSettings):
         return {**super().for_digest(), "code": code_digest(self._code)}
 
     def input_files(self) -> dict[str, Path]:
-        path = file_of(self.factory) if isinstance(self.factory, str) else None
+        path = factory_file(self.factory) if isinstance(self.factory, str) else None
         return {"factory": path} if path else {}
 
     @property

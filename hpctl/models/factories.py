@@ -19,16 +19,11 @@ from torch import Tensor, dtype
 
 from hpctl.caches import study_cache
 from hpctl.errors import UserError
+from hpctl.inputs import factory_file
 from hpctl.models.plain.model import explained
 from hpctl.storage import value_digest
 
 Factory = Callable[..., Any]
-
-
-def file_of(name: str) -> Path | None:
-    """The file in ``nets.py:Net``. None for ``package.module:Net``."""
-    place = name.rpartition(":")[0]
-    return Path(place) if place.endswith(".py") else None
 
 
 @study_cache(1)
@@ -50,7 +45,7 @@ def find_factory(given: str | Factory) -> Factory:
     if not isinstance(given, str):
         return given
     try:
-        if path := file_of(given):
+        if path := factory_file(given):
             module = _run(path.absolute(), path.read_bytes())
             found = reduce(getattr, given.rpartition(":")[2].split("."), module)
         else:

@@ -213,7 +213,7 @@ class HiSAN(ClassifierModel):
     def evidence(self, batch: Batch, labels: NDArray[np.int64]) -> Evidence:
         """A logit is a sum over lines. A line's part is dealt among its words by attention."""
         contrasts = self.heads.contrasts().unflatten(1, self.lines.pooling.shape)
-        firsts = np.cumsum([0, *self.heads.counts])
+        firsts = offsets_of(self.heads.counts)
         found = []
         for report, own in enumerate(labels):
             part = self._part(batch, report, report + 1)

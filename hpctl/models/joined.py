@@ -21,7 +21,7 @@ from hpctl.data.shards.batch import Batch, offsets_of
 from hpctl.data.shards.examples import runs
 from hpctl.data.text.vocabulary import Vocabulary
 from hpctl.models.base import AxisNames, ClassifierModel, Evidence, Terms
-from hpctl.models.bundle import load_bundle, needs_factory, stored_settings
+from hpctl.models.bundle import load_offering, needs_factory, stored_settings
 from hpctl.models.registry import spec_named
 from hpctl.models.spec import ModelSpec
 from hpctl.models.text_encoder import TextEncoder
@@ -41,7 +41,7 @@ class JoinedSettings(ClassifierSettings):
 
 
 def _load_part(folder: Path, factory: object) -> ClassifierModel:
-    part = load_bundle(folder, factory if needs_factory(folder) else None)
+    part = load_offering(folder, factory)
     if not isinstance(part, ClassifierModel):
         raise ValueError("a part is no classifier")
     return part

@@ -31,6 +31,7 @@ class Layout:
         self.ranks_of = dict(zip(self.registries, groups, strict=True))
         self.own = [name for name in self.registries if world.rank in self.ranks_of[name]]
         self.group = world.split(self.leader_of(self.own[0]))
+        self.led = self.own if self.group.is_leader else []  # the registries that this rank leads
         places = world.gather([socket.gethostname(), own_cores()])
         self.hosts = [host for host, _ in places]
         host, self._cores = places[world.rank]

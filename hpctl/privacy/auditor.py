@@ -99,7 +99,7 @@ class Auditor:
                 "pass",
                 "The labels come from public code lists, and no case shows among them.",
             )
-        least = self._config.audit.min_label_cases or self._config.vocabulary.min_cases
+        least = self._config.audited_label_cases
         return lists.check_labels(offered, self.label_cases, least)
 
     def changed_rows(self, model: Model, before: Model, private: bool) -> Finding:

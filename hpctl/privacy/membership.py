@@ -26,7 +26,7 @@ from hpctl.tasks import decode, loss_of
 from hpctl.training.loop import scoring_batches
 
 Scores = NDArray[np.float64]
-_MOST_CASES, _RESAMPLES = 2000, 500
+MOST_CASES, _RESAMPLES = 2000, 500
 _FALSE_POSITIVES = 0.01
 _WIDEST_MARGIN = 50.0
 # Beyond this margin a fit says more of how easy a case is than of training on it.
@@ -46,9 +46,7 @@ class Fits(NamedTuple):
 def sampled_cases(examples: Examples) -> list[NDArray[np.int64]]:
     """The examples of each case that the attack looks at."""
     cases = examples.by_case()
-    return [
-        cases[k] for k in np.sort(generator("membership").permutation(len(cases))[:_MOST_CASES])
-    ]
+    return [cases[k] for k in np.sort(generator("membership").permutation(len(cases))[:MOST_CASES])]
 
 
 def _margins(model: ClassifierModel, examples: Examples, indices: NDArray[np.int64]) -> Scores:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -54,9 +53,8 @@ class Cases:
 
     def _training(self, fold: int, folds: int) -> Examples:
         def kept(each: RegistryShards) -> RegistryShards:
-            cases = Reports([each], "train").column("cases")
-            others = frozenset(case for case in cases if _fold(case, folds) != fold)
-            return RegistryShards([replace(one, training_cases=others) for one in each.shards])
+            others = (case for case in each.cases("train") if _fold(case, folds) != fold)
+            return each.with_training_cases(others)
 
         reports = Reports(list(map(kept, self._shards.values())), "train")
         return self._encoder.examples(self._model.terms, reports)

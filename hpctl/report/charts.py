@@ -76,7 +76,7 @@ def _draw_marks(chart: Axes, marks: Marks) -> None:
     step = min(0.8 / len(marks), 0.22) if _arms_a_row(marks) > 1 else 0
     for number, (arm, row) in enumerate(marks.items()):
         shift = (number - (len(marks) - 1) / 2) * step
-        (colour, marker) = look(arm)
+        colour, marker = look(arm)
         placed = [(k + shift, mark) for k, mark in enumerate(row) if mark is not None]
         spans = [(y, mark.low, mark.high) for y, mark in placed if isinstance(mark, Estimate)]
         if spans:

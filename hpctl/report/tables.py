@@ -13,6 +13,7 @@ from hpctl.evaluation.tally import ANSWERS, AUTOCODING
 from hpctl.federation.routes import curve_arms, source_arm
 from hpctl.report.blocks import Table
 from hpctl.report.evidence import Row
+from hpctl.report.wording import capital
 
 _F1 = ("micro_f1", "macro_f1")
 
@@ -105,7 +106,7 @@ def summary_tables(
         by_arm(f"Share autocoded / its accuracy, {where}", "task", _short, autocoded),
         *_autocoding_by_registry(results),
         by_arm(
-            f"{where[0].upper()}{where[1:]}, {over}, with 95% intervals",
+            f"{capital(where)}, {over}, with 95% intervals",
             "metric",
             _with_interval,
             (each for each in pooled if each.task == overall),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,8 @@ from functools import cached_property
 from hpctl.config.section import MEAN, POOLED, WHOLE_REPORT
 from hpctl.evaluation.results import Difference, Result
 from hpctl.evaluation.tally import AUTOCODING
-from hpctl.evaluation.validation import FEWEST_CASES, RARE, Coded, Promise, Verdict, overall
+from hpctl.evaluation.thresholds import fewest_cases
+from hpctl.evaluation.validation import FEWEST_CASES, RARE, RISK, Coded, Promise, Verdict, overall
 from hpctl.inference.answers import FLAGS
 from hpctl.report.blocks import Block, Cell, Estimate, Page, Section, Table
 
@@ -95,7 +95,7 @@ class Validation:
         elif self.verdict == "holds":
             yield "Go on to `hpctl predict`. Validate again when reports or coding rules change."
         else:
-            fewest = math.ceil(math.log(0.05) / math.log(self.whole.coded.target or 0.5))
+            fewest = fewest_cases(self.whole.coded.target or 0.5, RISK)
             yield (
                 "Run `hpctl validate` again with more labelled cases. A task needs "
                 f"{fewest:,} autocoded cases if none is wrong, and many more if its accuracy is "

@@ -25,7 +25,7 @@ def write_plots(
 
     def history(canvas: Any) -> None:
         axes = canvas.subplots()
-        (numbers, values) = points(TrialState.COMPLETE)
+        numbers, values = points(TrialState.COMPLETE)
         best = list(accumulate(values, min if metric == "loss" else max))
         axes.plot(numbers, values, "o", color=_BLUE, label="finished")
         axes.plot(*points(TrialState.PRUNED), "x", color=MUTED, label="pruned, at its last epoch")

@@ -9,7 +9,6 @@ from typing import Any
 
 from hpctl.config.load import load_config
 from hpctl.data.corpus.reports import identifiers_by_registry
-from hpctl.data.shards.examples import Reports
 from hpctl.data.shards.prepared import Corpus
 from hpctl.errors import UserError, did_you_mean
 from hpctl.events import say
@@ -17,7 +16,12 @@ from hpctl.federation.workers import Workers
 from hpctl.inference.calibration import CALIBRATION
 from hpctl.inputs import check_outputs, protecting
 from hpctl.models.base import Model
-from hpctl.models.bundle import MANIFEST, load_bundle, needs_factory, read_manifest, weights_digest
+from hpctl.models.bundle import (
+    MANIFEST,
+    load_offering,
+    read_manifest,
+    weights_digest,
+)
 from hpctl.models.registry import NOT_TRAINED
 from hpctl.parallel.group import Group
 from hpctl.privacy import lists
@@ -106,14 +110,14 @@ def _checks_at(
     ]
     if private:
         is_calibrated = (bundle / CALIBRATION).exists()
-        trained_on = len(set(Reports([corpus.shards(registry)], "train").column("cases")))
+        trained_on = len(corpus.shards(registry).cases("train"))
         ledger = Ledger(config, registry)
         findings.insert(0, check_budget(training, is_calibrated, ledger, trained_on))
     return findings
 
 
 def _load(plan: Plan, bundle: Path) -> Model:
-    return load_bundle(bundle, plan.config.model.supplied_code if needs_factory(bundle) else None)
+    return load_offering(bundle, plan.config.model.supplied_code)
 
 
 def audit_at(
@@ -208,8 +212,7 @@ def audit_arm(
         if world.is_leader:
             say(f"{arm}: auditing it at each registry, for the report")
         dealt = dealt_identifiers(plan.config.data, layout)
-        led = layout.own if layout.group.is_leader else []
-        shares = world.collect({name: attempt(name, dealt) for name in led})
+        shares = world.collect({name: attempt(name, dealt) for name in layout.led})
         found = dict(sorted(entry for share in shares for entry in share.items()))
     findings = {name: [Finding(**each) for each in told] for name, told in found.items()}
 

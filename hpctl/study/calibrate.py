@@ -70,7 +70,7 @@ def calibrate_arm(
             copy = folder.calibrated(arm, name)
             with writing(copy):
                 shutil.rmtree(copy, ignore_errors=True)
-                shutil.copytree(folder.model(arm), copy, copy_function=link_or_copy)
+                link_or_copy(folder.model(arm), copy)
 
     if route.is_private:
         world.from_leader(copy_home)

@@ -37,7 +37,7 @@ def report_coverage(plan: Plan, of_study: Agreement, folder: RunFolder) -> None:
         agreement = of_study.for_arm(arm)
         vocabularies = agreement.vocabularies(kind)
         own = []
-        for name in layout.own if layout.group.is_leader else []:
+        for name in layout.led:
             train, val = (
                 agreement.shards_of(name).per_word("tokens", split) for split in ("train", "val")
             )

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from hpctl.data.corpus.splits import SPLITS
-from hpctl.data.shards.examples import Reports
 from hpctl.data.shards.prepared import Corpus
 from hpctl.evaluation.mistakes import confidence_curve, confusions, read_answers, score_groups
 from hpctl.evaluation.results import read_differences, read_results
@@ -36,15 +35,14 @@ def gather_holdings(plan: Plan, corpus: Corpus, workers: Workers) -> dict[str, H
         labels = TASKS[plan.config.spec.task].label_cases(plan.config.data, shards)
         return {
             "reports": corpus.census[name]["kept"],
-            "cases": {s: len(set(Reports([shards], s).column("cases"))) for s in SPLITS},
+            "cases": {s: len(shards.cases(s)) for s in SPLITS},
             "labels": {
                 task: {label: cases[label] for label in sorted(cases) if label}
                 for task, cases in labels.items()
             },
         }
 
-    own = workers.layout.own if workers.layout.group.is_leader else []
-    shares = workers.world.together(lambda: {name: holdings(name) for name in own})
+    shares = workers.world.together(lambda: {name: holdings(name) for name in workers.layout.led})
     return dict(sorted(entry for share in shares for entry in share.items()))
 
 

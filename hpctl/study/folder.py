@@ -125,7 +125,7 @@ class RunFolder:
         """Make a copy of ``bundles`` the finished ``output``."""
         self.make_way(output)
         with writing(output):
-            shutil.copytree(bundles, partial_path(output), copy_function=link_or_copy)
+            link_or_copy(bundles, partial_path(output))
             publish(output)
         self.stamp(output, inputs)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import replace
 
 from hpctl.data.shards.prepared import Corpus
@@ -22,7 +21,7 @@ def _train_without(
 ) -> str:
     """Train and calibrate the arm as if this registry were not there. Returns its model's name."""
     whole = plan.routes[arm]
-    others = [name for leg in whole.legs for name in leg.hops if name != registry]
+    others = [name for name in whole.order if name != registry]
     name = f"{arm}.without-{registry}"
     plan = replace(plan, routes={name: route_of(whole.arm, plan.config, others)})
     agreement = Agreement(plan.config, workers.layout, corpus.shards, left_out=registry)
@@ -54,7 +53,7 @@ def give_newcomers(
         with writing(output):
             for registry, source in sources.items():
                 bundle = bundle_folder(partial_path(output), route, registry)
-                shutil.copytree(folder.model(source), bundle, copy_function=link_or_copy)
+                link_or_copy(folder.model(source), bundle)
         publish(output)
         # A private model comes with no calibration, so a newcomer always makes its own.
         is_ready = route.newcomer == "as it is" and not plan.routes[parent].is_private

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from hpctl.caches import clear_caches
-from hpctl.config.load import input_paths
+from hpctl.config.load import protecting_inputs
 from hpctl.config.schema import Config
 from hpctl.data.shards.local_copies import LocalCopies
 from hpctl.data.shards.prepared import Corpus
 from hpctl.errors import UserError
 from hpctl.events import EventLog
 from hpctl.federation.workers import Workers
-from hpctl.inputs import check_outputs, protecting
+from hpctl.inputs import check_outputs
 from hpctl.kernels.jit import keeping_threads
 from hpctl.parallel.group import Group
 from hpctl.parallel.layout import Layout
@@ -60,7 +60,7 @@ def open_study(
         log.record("stalled", what, stalled_rank=rank, what=what)
 
     with (
-        protecting(*(path for _, path in input_paths(config))),
+        protecting_inputs(config),
         owner_only(),
         keeping_threads(),
         watching(world, config.job, on_stall) as watch,

@@ -21,7 +21,7 @@ def personalise(plan: Plan, workers: Workers, folder: RunFolder, arm: str) -> No
         return
 
     def write_own() -> None:
-        for registry in layout.own if layout.group.is_leader else []:
+        for registry in layout.led:
             shared, own = (
                 bundle_folder(folder.model(name), plan.routes[name], registry)
                 for name in route.joins

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import yaml
 
-from hpctl.config.load import config_of, input_paths, read_tree
+from hpctl.config.load import config_of, input_paths, protecting_inputs, read_tree
 from hpctl.config.schema import Config
 from hpctl.config.shared import SUPPLIED_BY_EACH, Tree, split_shared, with_files
 from hpctl.errors import UserError
-from hpctl.inputs import check_outputs, protecting
+from hpctl.inputs import check_outputs
 from hpctl.storage import atomic, folder_name, format_header
 
 SHARED_NAME = "shared.yaml"
@@ -102,7 +102,7 @@ def write_shared(path: Path, overrides: Mapping[str, object], out: Path) -> list
         sort_keys=False,
         allow_unicode=True,
     )
-    with protecting(*(file for _, file in input_paths(config))):
+    with protecting_inputs(config):
         check_outputs(out)
         # All of the folder is sent, so nothing else may be in it.
         if out.exists() and not (out.is_dir() and not any(out.iterdir())):

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hpctl.config.data import Data
-from hpctl.config.load import input_paths, read_tree, validated
+from hpctl.config.load import protecting_inputs, read_tree, validated
 from hpctl.config.schema import Config
 from hpctl.data.corpus.census import Census, SourceCensus
 from hpctl.data.corpus.reports import kept_reports
 from hpctl.data.corpus.sources import sources_of
 from hpctl.errors import UserError
 from hpctl.events import say
-from hpctl.inputs import check_outputs, protecting
+from hpctl.inputs import check_outputs
 from hpctl.storage import atomic, owner_only
 from hpctl.study.account import account_of
 from hpctl.tasks import TASKS
@@ -47,20 +47,13 @@ def _lines(config: Config, data: Data, census: Mapping[str, Census]) -> Iterator
             yield json.dumps(shown | learnt_from(report)) + "\n"
 
 
-def _faults(found: SourceCensus) -> Iterator[str]:
-    try:
-        found.check_labels()
-    except UserError as error:
-        yield f"warning: {error}"
-
-
 def show_reports(path: Path, overrides: Mapping[str, object], out: Path) -> None:
     tree = read_tree(path, overrides)
     config = validated(Config, tree, str(path), path.absolute().parent, only_data=True)
     data = config.data
     if config.classifies and not data.tasks:
         data = _WithoutTasks.model_construct(**dict(data))
-    with protecting(*(each for _, each in input_paths(config))):
+    with protecting_inputs(config):
         check_outputs(out)
         found = [SourceCensus(source, data) for source in sources_of(data)]
         census = dict(sorted(entry for each in found for entry in each.registries.items()))
@@ -69,6 +62,8 @@ def show_reports(path: Path, overrides: Mapping[str, object], out: Path) -> None
     exclusions = [exclusion for each in found for exclusion in each.exclusions]
     say("\n".join(account_of(census.values(), exclusions, data.label_names)))
     for each in found:
-        for fault in _faults(each):
-            say(fault)
+        try:
+            each.check_labels()
+        except UserError as error:
+            say(f"warning: {error}")
     say(f"Wrote {out}. It is patient data.")

@@ -12,11 +12,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from hpctl.data.corpus.splits import SPLITS
 from hpctl.data.shards.batch import Batch
 from hpctl.data.shards.examples import Reports
 from hpctl.data.shards.reader import RegistryShards
 from hpctl.inference.coder import Coder
-from hpctl.inference.fitting import Sample
+from hpctl.inference.sample import Sample
 from hpctl.models.bundle import weights_digest
 from hpctl.parallel.group import Group
 from hpctl.study.folder import RunFolder
@@ -70,7 +71,7 @@ def training_overlap(bundle: Path, sample: Sample) -> Overlap | None:
     trained_cases: set[str] = set()
     owners: dict[bytes, set[tuple[str, str]]] = defaultdict(set)
     for shards in registries:
-        for split in ("train", "val", "test"):
+        for split in SPLITS:
             for id_, case, wording in _stored(shards, split, sample.coder):
                 owners[wording].add((split, case))
                 if split == "train":

@@ -95,6 +95,7 @@ def _morphology(text: str, kind: _Kind) -> tuple[str, str]:
     return match[2], match[4] or ""
 
 
+@study_cache(1 << 16)
 def canonical_label(task: str, cell: str) -> str:
     """The label that every spelling of this code shares; empty if the cell says it is unknown.
 

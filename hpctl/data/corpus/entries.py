@@ -9,7 +9,7 @@ from pathlib import Path
 from hpctl.config.data import Columns, Format
 from hpctl.data.corpus.annotated import read_annotated
 from hpctl.data.corpus.dates import day_and_second
-from hpctl.data.corpus.formats import BadRecord, read_records, standard_columns
+from hpctl.data.corpus.formats import BadRecord, detect_format, read_records, standard_columns
 from hpctl.data.corpus.formats.columns import ID_COLUMNS, column_key
 from hpctl.errors import UserError
 from hpctl.spans import Span, Token
@@ -77,14 +77,15 @@ def _annotated(
 
 def _tabular(path: Path, format: Format | None, request: Request) -> Iterator[Entry | BadRecord]:
     columns = request.columns
-    standard = standard_columns(path, format)
+    known = format or detect_format(path)
+    standard = standard_columns(path, known)
     id_column = columns.id or standard.get("id")
     case_column = columns.case or standard.get("case")
     records = read_records(
         path,
         [*filter(None, [id_column, case_column, columns.date]), columns.text, *request.required],
         optional=[*request.optional, *(() if id_column else ID_COLUMNS)],
-        format=format,
+        format=known,
         verbatim=[columns.text] if request.exact_text else [],
         encoding=request.encoding,
     )

@@ -233,8 +233,7 @@ class _Guesser:
 
     def _may_be_labels(self, name: str) -> bool:
         """Labels leave the registry, so whatever tells patients apart is none."""
-        spellings = {cell: canonical_label(name, cell) for cell in set(self._columns[name])}
-        cells = [spellings[cell] for cell in self._columns[name]]
+        cells = [canonical_label(name, cell) for cell in self._columns[name]]
         labels = set(cells) - {""}
         if len(labels) < (2 if self._sample.is_whole else 1) or _holds_dates(cells):
             return False

@@ -61,8 +61,8 @@ def _blank_phrases(text: str, phrases: set[str]) -> tuple[str, int]:
     for start, spelt in enumerate(keys):
         end = start + 1
         while spelt in beginnings and end < len(keys):
-            spelt = spelt + keys[end]
-            end = end + 1
+            spelt += keys[end]
+            end += 1
             if spelt in phrases:
                 places.update(range(start, end))
     characters = list(text)
@@ -79,17 +79,18 @@ def blank_identifiers(text: str, words: Collection[str]) -> tuple[str, int]:
         if len(word) <= _LONGEST_PHRASE and _PHRASE.search(word)
     }
     text, count = _blank_phrases(text, phrases) if phrases else (text, 0)
+    known = set(words)
     parts = [word for word in words if _EMBEDDED.fullmatch(word)]
 
     def blank(match: regex.Match[str]) -> str:
         nonlocal count
         word = match[0]
-        key = folded(match[0])
+        key = folded(word)
         inside = [part for part in parts if part in key]
-        if key not in words and not inside:
+        if key not in known and not inside:
             return word
         count += 1
-        if key in words or not all(part in word and not part.isdecimal() for part in inside):
+        if key in known or not all(part in word and not part.isdecimal() for part in inside):
             return " " * len(word)
         for part in inside:  # a run of such a script is a whole clause, so the rest of it stays
             word = word.replace(part, " " * len(part))

@@ -52,7 +52,7 @@ def sources_of(data: Data) -> list[Source]:
 
 def with_usual_columns(source: Source) -> Source:
     """Fill in what a format defines: BARDI's split, and the key that HL7 and NAACCR XML share."""
-    (path, file_split) = source.files[0]
+    path, file_split = source.files[0]
     columns = source.columns
     labels = source.labels
     if source.format in ("brat", "conll"):

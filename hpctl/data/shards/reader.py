@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -73,7 +73,7 @@ class Shard:
 
     def word_counts(self, split: str) -> NDArray[np.int64]:
         counts: NDArray[np.int64] = self["word_counts"][SPLITS.index(split)]
-        if self.training_cases is None:
+        if split != "train" or self.training_cases is None:
             return counts
         counted = (self["tokens"], self["tokens_offsets"], self["cases"])
         return count_words(*counted, self.reports_in(split), counts.shape[1])
@@ -98,16 +98,19 @@ class RegistryShards:
     def open(cls, folder: Path) -> RegistryShards:
         return cls([Shard(folder / file) for file in read_index(folder)])
 
+    def cases(self, split: str) -> set[str]:
+        return {case for shard in self.shards for case in shard["cases"][shard.reports_in(split)]}
+
+    def with_training_cases(self, cases: Iterable[str]) -> RegistryShards:
+        kept = frozenset(cases)
+        return RegistryShards([Shard(shard.path, kept) for shard in self.shards])
+
     def with_percent(self, percent: int, seed: int) -> RegistryShards:
         """With only this share of the training cases. A larger share includes a smaller one."""
         if percent == 100:
             return self
-        cases = {
-            case for shard in self.shards for case in shard["cases"][shard.reports_in("train")]
-        }
-        shuffled = sorted(cases, key=lambda case: stream_key(seed, "percent", case))
-        kept = frozenset(shuffled[: -(-len(cases) * percent // 100)])
-        return RegistryShards([Shard(shard.path, kept) for shard in self.shards])
+        cases = sorted(self.cases("train"), key=lambda case: stream_key(seed, "percent", case))
+        return self.with_training_cases(cases[: -(-len(cases) * percent // 100)])
 
     def per_word(
         self, what: Literal["tokens", "reports", "cases"], split: str = "train"

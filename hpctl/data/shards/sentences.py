@@ -47,19 +47,17 @@ class SentenceExamples(Examples):
             [shard.stored(name) for shard in shards] for name in ("forms", "tags")
         )
         self._form_names = [shard["forms_names"] for shard in shards]
+        stored_tags = [shard["tags_names"] for shard in shards]
         # In the loss, a type that the model lacks counts as outside any span.
         self._tag_numbers = [
-            np.array([numbers.get(tag, 0) for tag in shard["tags_names"]], np.int64)
-            for shard in shards
+            np.array([numbers.get(tag, 0) for tag in names], np.int64) for names in stored_tags
         ]
-        starts_of_spans = {
-            tag for shard in shards for tag in shard["tags_names"] if tag.startswith("B-")
-        }
+        starts_of_spans = {tag for names in stored_tags for tag in names if tag.startswith("B-")}
         lacked = {tag: k for k, tag in enumerate(sorted(starts_of_spans - set(numbers)))}
         self._lacked_count = len(lacked)
         self._lacked_numbers = [
-            np.array([lacked.get(tag, NO_LABEL) for tag in shard["tags_names"]], np.int64)
-            for shard in shards
+            np.array([lacked.get(tag, NO_LABEL) for tag in names], np.int64)
+            for names in stored_tags
         ]
         self._bounds = [shard.stored("bounds", width=2) for shard in shards]
         paths = [features_path(features, shard) for shard in shards] if features else []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
@@ -15,7 +15,7 @@ from hpctl.data.shards.batch import offsets_of
 from hpctl.data.shards.reader import Shard
 from hpctl.data.shards.writer import Encoded
 from hpctl.data.text.sentences import split_sentences, token_form
-from hpctl.data.text.tags import align, tags_of
+from hpctl.data.text.tags import align, tags_of, trimmed
 from hpctl.data.variables import doubtful, weak_spans
 from hpctl.errors import UserError
 from hpctl.spans import Span, Token
@@ -37,6 +37,8 @@ def _weak_labels(
         for name, outcome in outcomes.items()
         if outcome == "not found"
     )
+    if report.split == "test":  # which mentions are in doubt must not help a prediction
+        return spans, []
     return spans, [start for start, _ in doubtful(report.text, known, spans)]
 
 
@@ -55,10 +57,7 @@ def encode_tagged(report: Report, weak_variables: Sequence[str]) -> Encoded:
     sentences = report.sentences or split_sentences(text)
     joined, aligned, changes = align(sentences, spans)
     notes.update(changes)
-    if report.split == "test":
-        # Where the true spans run, and which mentions are in doubt, must not help a prediction.
-        doubts = []
-    else:
+    if report.split != "test":  # where the true spans run must not help a prediction
         sentences = joined
     # A sentence in doubt would teach that a true mention is no span.
     left_out = [
@@ -105,8 +104,11 @@ class TaggedReports:
     def text(self, report: int) -> str:
         return self._text(report).astype("<i4").tobytes().decode("utf-32-le", "replace")
 
+    def _tokens(self, report: int) -> list[Token]:
+        return [(start, end) for start, end in self._bounds(report).reshape(-1, 2).tolist()]
+
     def sentences(self, report: int) -> Iterator[list[Token]]:
-        tokens = [(start, end) for start, end in self._bounds(report).reshape(-1, 2).tolist()]
+        tokens = self._tokens(report)
         for first, last in pairwise(offsets_of(np.abs(self._sentences(report))).tolist()):
             yield tokens[first:last]
 
@@ -117,11 +119,5 @@ class TaggedReports:
         """
         edges = self._spans(report).reshape(-1, 2).tolist()
         types = self._type_names[self._types(report)]
-        starts, ends = self._bounds(report).reshape(-1, 2).T.tolist()
-        spans = []
-        for (start, end), kind in zip(edges, types, strict=True):
-            first = bisect_right(ends, start)
-            last = bisect_left(starts, end) - 1
-            if first <= last and start < end:
-                spans.append(Span(max(start, starts[first]), min(end, ends[last]), kind))
-        return spans
+        given = (Span(start, end, kind) for (start, end), kind in zip(edges, types, strict=True))
+        return trimmed(self._tokens(report), given)

@@ -36,6 +36,14 @@ def _fits(tokens: list[Token], spans: Iterable[Span], changes: Counter[str]) -> 
     return fits
 
 
+def trimmed(tokens: list[Token], spans: Iterable[Span]) -> list[Span]:
+    """The spans less the white space at their edges, and without those that hold nothing else."""
+    return [
+        Span(max(span.start, given.start), min(span.end, given.end), span.type)
+        for span, given, _, _ in _fits(tokens, spans, Counter())
+    ]
+
+
 def _precedence(fit: _Fit) -> tuple[int, int, int, Span]:
     return fit.span.start - fit.span.end, fit.first, fit.given.start - fit.given.end, fit.given
 

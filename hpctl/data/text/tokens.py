@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
-from typing import TypeVar
 
 import regex
 
@@ -17,8 +16,6 @@ TOKENISER = {"name": "report", "version": 1}
 
 # No report can produce these, since a token never mixes punctuation and letters.
 UNKNOWN, DECIMAL, LARGE_INTEGER = "<unknown>", "<decimal>", "<large>"
-
-Item = TypeVar("Item")
 
 _MOST_CHUNKS = 400_000
 _INVISIBLE = regex.compile(r"\p{Cf}")
@@ -58,28 +55,27 @@ def tokenise_chunk(chunk: str, whole_codes: bool) -> tuple[str, ...]:
     return tuple(tokens)
 
 
-class ByChunk(dict[str, tuple[Item, ...]]):
-    """A text's tokens, or what ``convert`` makes of them, remembered by run between white space.
+class ByChunk(dict[str, tuple[str, ...]]):
+    """A text's tokens, remembered by run between white space.
 
     No token spans white space, and most runs recur. A plain dict is quicker than `lru_cache`.
     """
 
-    def __init__(self, convert: Callable[[str], Item], whole_codes: bool = False) -> None:
-        self._convert = convert
+    def __init__(self, whole_codes: bool = False) -> None:
         self._whole_codes = whole_codes
 
-    def __missing__(self, chunk: str) -> tuple[Item, ...]:
+    def __missing__(self, chunk: str) -> tuple[str, ...]:
         if len(self) >= _MOST_CHUNKS:
             self.clear()
-        items = self[chunk] = tuple(map(self._convert, tokenise_chunk(chunk, self._whole_codes)))
-        return items
+        tokens = self[chunk] = tokenise_chunk(chunk, self._whole_codes)
+        return tokens
 
-    def read(self, text: str) -> Iterator[Item]:
+    def read(self, text: str) -> Iterator[str]:
         return chain.from_iterable(map(self.__getitem__, text.split()))
 
 
-TOKENS = ByChunk(str)
-_WITH_CODES = ByChunk(str, whole_codes=True)
+TOKENS = ByChunk()
+_WITH_CODES = ByChunk(whole_codes=True)
 CLEARERS.extend([TOKENS.clear, _WITH_CODES.clear])
 
 

@@ -33,7 +33,7 @@ class Replay:
         self._losses: dict[str, float] = {}
         self._best_losses: dict[str, float] = {}
         self.progress = Progress(route.legs[0], settings)  # of a route with one leg
-        self.members = [name for leg in route.legs for name in leg.hops]
+        self.members = route.order
         self.taken = 0
         for entry in chain:
             if not self._is_due(entry):

@@ -88,8 +88,8 @@ def label_of(path: Path) -> Label | None:
 
 
 def unseal(path: Path, content: bytes, fingerprint: str, identity: Identity) -> bytes:
-    line, has_end, sealed = content[:_MOST_LABEL_BYTES].partition(b"\n")
-    sealed += content[_MOST_LABEL_BYTES:]
+    line, has_end, _ = content[:_MOST_LABEL_BYTES].partition(b"\n")
+    sealed = content[len(line) + 1 :]
     if not _START.startswith(line[: len(_START)]):
         raise Refused(path, "foreign", "it is not an encrypted ring bundle.")
     label = _parse_label(path, line)

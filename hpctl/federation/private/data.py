@@ -37,7 +37,7 @@ class PrivateData(ArmData):
         return MaskKey(bytes.fromhex(secret))
 
     def _summand(self, registry: str, keys: Mapping[str, str]) -> Summand:
-        members = [name for leg in self._route.legs for name in leg.hops if name in keys]
+        members = [name for name in self._route.order if name in keys]
         return Summand(
             share_of_noise(len(keys)),
             lambda values, release: self._key(registry).masked(values, keys, release),

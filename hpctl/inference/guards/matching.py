@@ -25,7 +25,7 @@ _is_wild = re.compile(r"(?=.*\w)(?=.*[*?])[\w*?]+").fullmatch
 
 @study_cache(1 << 16)
 def _phrase_of(entry: str) -> Phrase:
-    return tuple(ByChunk(str).read(entry))
+    return tuple(ByChunk().read(entry))
 
 
 def phrases_of(entries: Iterable[str]) -> Iterator[Phrase]:

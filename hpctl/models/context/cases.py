@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -137,10 +136,7 @@ class CaseEncoder(TextEncoder):
         with writing(target):
             target.mkdir(parents=True, exist_ok=True)
             for name in [MANIFEST, *read_manifest(source)["files"]]:
-                if (source / name).is_dir():
-                    shutil.copytree(source / name, target / name, copy_function=link_or_copy)
-                else:
-                    link_or_copy(str(source / name), str(target / name))
+                link_or_copy(source / name, target / name)
 
     @torch.no_grad()
     def cache_features(self, shard: Shard, folder: Path, device: torch.device) -> None:

@@ -22,7 +22,7 @@ from hpctl.errors import UserError
 from hpctl.models.hugging_face import encoder_config, load_encoder, window_of
 from hpctl.models.tagger.settings import TaggerSettings
 from hpctl.spans import Token
-from hpctl.storage import atomic, check_format, format_header
+from hpctl.storage import check_format, format_header, write_bytes
 
 Features = NDArray[np.float16]
 _MAX_WINDOW = 512
@@ -46,9 +46,8 @@ def store_word_vectors(source: Path, most: int, path: Path) -> None:
             f"{source} (model.word_vectors) holds values that are not finite, or over 65,504."
         )
     header = {key: str(value) for key, value in format_header("vectors").items()}
-    with atomic(path) as partial:
-        # Not `save_file`, whose failures to write are no `OSError`.
-        partial.write_bytes(save(tensors, header))
+    # Not `save_file`, whose failures to write are no `OSError`.
+    write_bytes(path, save(tensors, header))
 
 
 class _WordVectors:

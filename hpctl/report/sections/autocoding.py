@@ -27,7 +27,7 @@ def _draw(canvas: Canvas, evidence: Evidence, arms: Sequence[str], tasks: Sequen
         chart.axhline(evidence.config.autocode.target, color=MUTED, linewidth=0.8, linestyle="--")
         for arm in arms:
             cuts = evidence.mistakes[arm, task].curve
-            (colour, marker) = look(arm)
+            colour, marker = look(arm)
             cuts = [cut for cut in cuts if cut.share >= _FROM_SHARE]
             chart.plot([cut.share for cut in cuts], [cut.accuracy for cut in cuts], color=colour)
             share, accuracy = (evidence.score(arm, POOLED, metric, task) for metric in AUTOCODING)

@@ -45,7 +45,7 @@ def _draw_means(canvas: Canvas, lines: Sequence[Line], clock: str, metric: str) 
         chart = canvas.add_subplot(1, 2, number + 1, title=capital(name), xlabel=capital(clock))
         for arm, rows in lines:
             steps = _split(rows, clock).values()
-            (colour, marker) = look(arm)
+            colour, marker = look(arm)
             times, means = ([fmean(r[key] for r in s) for s in steps] for key in (clock, column))
             chart.plot(times, means, color=colour, marker=marker, markevery=[-1], linewidth=1.1)
         _look_past_the_start(chart)

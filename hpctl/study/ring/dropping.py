@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hpctl.config.load import input_paths, load_config
+from hpctl.config.load import load_config, protecting_inputs
 from hpctl.errors import UserError
 from hpctl.federation.files.chain import DROP
 from hpctl.federation.files.hand_off import HandOff
 from hpctl.federation.files.votes import Vote, carrying, read_vote
-from hpctl.inputs import protecting
 from hpctl.parallel.group import Group, SharedError
 from hpctl.storage import owner_only
 from hpctl.study.folder import RunFolder
@@ -70,7 +69,7 @@ def drop_registries(
     config = load_config(path, overrides)
     home = Home(RunFolder(config.output))
     given = [read_vote(each, home.terms()) for each in votes]
-    with owner_only(), protecting(*(each for _, each in input_paths(config))):
+    with owner_only(), protecting_inputs(config):
         own = home.vote_to_drop(names)
     if not given:
         return (

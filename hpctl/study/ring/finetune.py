@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hpctl.config.load import load_config
-from hpctl.models.bundle import load_bundle, needs_factory
+from hpctl.models.bundle import load_offering
 from hpctl.parallel.group import Group
-from hpctl.storage import folder_name
+from hpctl.study.folder import RunFolder
 from hpctl.study.stages import run_stages
 
 
@@ -16,7 +16,7 @@ def fine_tune(world: Group, config: Path, bundle: Path, overrides: Mapping[str, 
     """Run the config's study from the bundle's weights and with its model's settings."""
     given = world.each(lambda: load_config(config, overrides))
     factory = given.model.supplied_code
-    model = world.each(lambda: load_bundle(bundle.absolute(), needs_factory(bundle) and factory))
+    model = world.each(lambda: load_offering(bundle.absolute(), factory))
     arm = (
         "acyclic-public"
         if model.terms.vocabulary.public and given.vocabulary.public
@@ -34,7 +34,7 @@ def fine_tune(world: Group, config: Path, bundle: Path, overrides: Mapping[str, 
         "ledger": None,
         "train.start_from": str(bundle.absolute()),
     }
-    tuned = run_stages(world, config, {**overrides, **changes}) / "models" / folder_name(arm)
+    tuned = RunFolder(run_stages(world, config, {**overrides, **changes})).model(arm)
     return (
         f"The fine-tuned model is in {tuned}. Use it with: hpctl predict {tuned} INPUT --out FILE"
     )

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hpctl.data.shards.examples import Reports
+from hpctl.data.corpus.splits import SPLITS
 from hpctl.federation.files.chain import most_sets, most_transfers
 from hpctl.federation.files.offers import RingTerms
-from hpctl.privacy.membership import Fits, check_membership
+from hpctl.privacy.membership import MOST_CASES, Fits, check_membership
 from hpctl.streams import generator
 from hpctl.study.ring.member import Member
 
@@ -25,11 +25,10 @@ def _audit_odds(member: Member) -> str:
     limits = member.config.audit
     if member.arm.shares_patient_data:
         return "The audit will stop it at each hop, since its words come from reports."
-    shards = [member.corpus.shards(member.name)]
-    training, *others = (
-        len(set(Reports(shards, split).column("cases"))) for split in ("train", "val", "test")
-    )
-    is_member = np.arange(min(training, 2000) + min(sum(others), 4000)) < min(training, 2000)
+    shards = member.corpus.shards(member.name)
+    training, *others = (len(shards.cases(split)) for split in SPLITS)
+    members = min(training, MOST_CASES)
+    is_member = np.arange(members + min(sum(others), 2 * MOST_CASES)) < members
     chance = generator("forecast").normal(size=(len(is_member), 2))
     if check_membership(Fits(is_member, chance, None), limits, None, "").status == "fail":
         return (

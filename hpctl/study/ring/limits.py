@@ -14,7 +14,7 @@ _LOWER = ("references", "reference_epochs", "min_label_cases")
 
 def limits_of(config: Config) -> dict[str, float]:
     limits = config.audit.model_dump(include={*_UPPER, *_LOWER})
-    return {**limits, "min_label_cases": limits["min_label_cases"] or config.vocabulary.min_cases}
+    return {**limits, "min_label_cases": config.audited_label_cases}
 
 
 def departures(config: Config, signed: Iterable[Mapping[str, Any]]) -> Iterator[str]:

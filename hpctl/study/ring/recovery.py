@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from hpctl.config.load import input_paths, load_config
+from hpctl.config.load import load_config, protecting_inputs
 from hpctl.federation.files.hand_off import HandOff
-from hpctl.inputs import protecting
 from hpctl.parallel.group import SharedError
 from hpctl.storage import owner_only
 from hpctl.study.folder import RunFolder
@@ -19,7 +18,7 @@ from hpctl.study.ring.visit import Visits
 def resend_last(path: Path, overrides: Mapping[str, object]) -> str:
     """It works beside a running watcher."""
     config = load_config(path, overrides)
-    with owner_only(), protecting(*(each for _, each in input_paths(config))):
+    with owner_only(), protecting_inputs(config):
         return Home(RunFolder(config.output)).resend()
 
 

@@ -29,7 +29,8 @@ def _find(record: dict[str, Any], names: Sequence[str]) -> Iterator[str]:
         if name in record:
             yield name
         else:
-            yield from (key for key in record if column_key(key) == column_key(name))
+            wanted = column_key(name)
+            yield from (key for key in record if column_key(key) == wanted)
 
 
 def _first(record: dict[str, Any], *names: str) -> Any:

@@ -81,7 +81,12 @@ def iso_date(compact: str) -> str:
     return "-".join(match.groups()) if match else compact
 
 
-def make_record(where: str, values: Mapping[str, object], wanted: Wanted) -> Record | BadRecord:
+def make_record(
+    where: str,
+    values: Mapping[str, object],
+    wanted: Wanted,
+    changes: Mapping[str, int] | None = None,
+) -> Record | BadRecord:
     """A record of ``values``. An `Unreadable` among them makes it a bad one."""
     cells = {}
     for column, value in values.items():
@@ -96,4 +101,4 @@ def make_record(where: str, values: Mapping[str, object], wanted: Wanted) -> Rec
             cell = cell.strip().replace("\r\n", "\n").replace("\r", "\n")
             cell = cell if cell.isascii() else _NO_BREAK_SPACE.sub(" ", cell)
         cells[column] = cell
-    return Record(where, cells)
+    return Record(where, cells, dict(changes or {}))

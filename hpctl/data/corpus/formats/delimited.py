@@ -21,7 +21,7 @@ from hpctl.data.corpus.formats.rows import cell_kind, split_rows
 from hpctl.decoding import open_text
 from hpctl.errors import UserError
 
-_USUAL_SEPARATORS = ",\t;|"
+USUAL_SEPARATORS = ",\t;|"
 _OTHER_SEPARATOR = re.compile(r'[^\w\r\n",\t;|]')
 _OPENING_CHARACTERS = 500_000
 # How an export keeps a spreadsheet from dropping leading zeros.
@@ -34,6 +34,11 @@ class Header:
     line: int  # the last, if a name holds a line break
     separator: str
     spaced: bool  # whether spaces follow the separators
+
+    @property
+    def width(self) -> int:
+        """Without the unnamed columns at its end."""
+        return max((place + 1 for place, name in enumerate(self.names) if name), default=0)
 
 
 def _opening_lines(path: Path, encoding: str | None = None) -> list[str]:
@@ -73,7 +78,7 @@ def find_header(
         # A title may be one of the words looked for.
         return merit(header.names), sum(map(bool, header.names)) > 1
 
-    best = max(_candidates(lines, lambda _: _USUAL_SEPARATORS), key=rank, default=None)
+    best = max(_candidates(lines, lambda _: USUAL_SEPARATORS), key=rank, default=None)
     if best is None or not merit(best.names):
         # Any sentence splits at a space or a colon, so one name found that way proves nothing.
         other = max(_candidates(lines, _other_separators), key=rank, default=None)
@@ -103,7 +108,7 @@ def _spills_into(row: list[str], short: list[str], header: Header) -> bool:
 def numbered_records(path: Path, wanted: Wanted) -> Iterator[tuple[int, Record | BadRecord]]:
     header = find_header(path, wanted.count_in, wanted.encoding)
     places = wanted.places(path, header.names)
-    width = max((place + 1 for place, name in enumerate(header.names) if name), default=0)
+    width = header.width
     rows = split_rows(
         path,
         header.separator,

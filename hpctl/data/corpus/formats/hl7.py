@@ -169,10 +169,7 @@ def _record(
         report.changes["reports kept apart from another patient's with the same number"] = 1
     if report.value("MSH", 11, 1) in ("D", "T"):
         report.changes["reports that MSH-11 marks as tests"] = 1
-    record = make_record(report.where, values, wanted)
-    if isinstance(record, Record):
-        return replace(record, changes={**record.changes, **report.changes})
-    return record
+    return make_record(report.where, values, wanted, report.changes)
 
 
 def read(path: Path, wanted: Wanted) -> Iterator[Record | BadRecord]:

@@ -66,7 +66,7 @@ def _objects(path: Path, wanted: Wanted) -> Iterator[tuple[str, _Pairs | BadReco
             if ends_line:
                 if not is_blank(line) and line.strip() not in ("[", "]"):
                     yield where, _parse(line, where)
-                number = number + 1
+                number += 1
                 line = ""
                 skipping = False
 

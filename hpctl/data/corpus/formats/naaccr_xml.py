@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -222,10 +221,8 @@ def read(path: Path, wanted: Wanted) -> Iterator[Record | BadRecord]:
         values = {column: _value(tumor, key, changes) for column, key in keys.items()}
         reports = filter(None, tumor.values(*_sources(report_key)) if per_report else ())
         for report in list(dict.fromkeys(reports)) or [""]:
-            record = make_record(tumor.where, values | dict.fromkeys(per_report, report), wanted)
-            if isinstance(record, Record):
-                record = replace(record, changes={**record.changes, **changes})
-            yield record
+            cells = values | dict.fromkeys(per_report, report)
+            yield make_record(tumor.where, cells, wanted, changes)
 
 
 def standard_values(path: Path, encoding: str | None) -> Iterator[dict[str, object] | BadRecord]:

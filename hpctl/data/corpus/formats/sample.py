@@ -14,7 +14,7 @@ from statistics import median
 from hpctl.data.corpus.formats import bardi, hl7_reports, jsonl, naaccr_xml, parquet, read_records
 from hpctl.data.corpus.formats.cells import Unreadable, cell_text
 from hpctl.data.corpus.formats.columns import MAX_TITLE_ROWS, column_key
-from hpctl.data.corpus.formats.delimited import Header, find_header
+from hpctl.data.corpus.formats.delimited import USUAL_SEPARATORS, Header, find_header
 from hpctl.data.corpus.formats.detect import detect_format, refuse_fhir
 from hpctl.data.corpus.formats.furniture import repeats_header, why_no_report
 from hpctl.data.corpus.formats.lines import is_blank
@@ -88,7 +88,7 @@ def _merit(names: Iterable[str], is_known: IsKnown) -> int:
 
 
 def _from_header(path: Path, encoding: str | None, header: Header) -> list[_Row]:
-    width = max((place + 1 for place, name in enumerate(header.names) if name), default=0)
+    width = header.width
     split = split_rows(path, header.separator, encoding=encoding)
     rows = (
         None
@@ -108,7 +108,9 @@ def _delimited(path: Path, encoding: str | None, is_known: IsKnown) -> list[_Row
     header = find_header(path, lambda names: _merit(names, is_known), encoding)
     # Cut at its spaces, a report's own line has such names as site and grade.
     is_mostly_known = 2 * _merit(header.names, is_known) > len(header.names)
-    may_be_header = header.separator in ",\t;|" or (header.separator != " " and is_mostly_known)
+    may_be_header = header.separator in USUAL_SEPARATORS or (
+        header.separator != " " and is_mostly_known
+    )
     rows = _from_header(path, encoding, header) if may_be_header else []
     return rows or _from_header(path, encoding, find_header(path, lambda _: 0, encoding))
 
